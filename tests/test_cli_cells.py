@@ -112,3 +112,38 @@ def test_plot_without_predictors(cli):
 def test_mistyped_name_in_a_call(cli):
     write(1)
     assert "did you mean" in cli("fit d.csv --formula y~log(xx)", 1).lower()
+
+
+ODD_CELLS = [
+    *["1_2", "+-1", "+1", "++1", "-+1", "1e+2", "1e+-2", "1e", "1e400", "0x10", "1,5", "1.5.2"],
+    *["5.", ".5", "-", ".", "NA", "nan", "inf", "true", "1f", "", " ", " 3 ", "3 4", "\t3"],
+    *["3\xa0", "\u22123", '"3"', '" 3"', '""', '"+"-1', '+"-1"'],
+]
+
+
+@pytest.mark.parametrize(
+    "row",
+    [
+        *(f"{cell};1;2" for cell in ODD_CELLS),
+        *(f"2;1;{cell}" for cell in ODD_CELLS),
+        *["", ";;", " ; ; ", ";;;", "2", "2;1", "2;1;2;", "2;1;2;3", "2;1;2;;3"],
+    ],
+)
+def test_a_late_odd_row_is_read_with_full_care(cli, capsys, monkeypatch, row):
+    """The short cuts for a clean file change neither a result nor a message."""
+    write("1", "2.5", "4")
+    Path("d.csv").write_text(Path("d.csv").read_text() + row + "\n3;0;1\n", "utf-8")
+    command = ["fit", "d.csv", "--target", "y", "--missing", "drop", "--json"]
+    quick = main(command), capsys.readouterr()
+    monkeypatch.setattr("gdlogit._cli.source.Text._fetch_clean", lambda *_: None)
+    monkeypatch.setattr("gdlogit._cli.source.marks_in", lambda _: set('_+"'))
+    assert quick == (main(command), capsys.readouterr())
+
+
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
+@pytest.mark.parametrize("cell", ["1_2", "+-1"])
+def test_cells_that_duckdb_misreads_are_found_across_blocks(cli, monkeypatch, cell, end):
+    monkeypatch.setattr("gdlogit._cli.files.BLOCK", 1)
+    write("1", "2.5", "4")
+    Path("d.csv").write_text(Path("d.csv").read_text() + f"2;1;{cell}\n", newline=end)
+    assert f"column 'v', line 302: '{cell}'" in cli("fit d.csv --target y", 1)

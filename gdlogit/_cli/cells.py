@@ -36,6 +36,7 @@ class Spelling:
         self.decimal, self.extra = decimal, {text.strip().lower() for text in extra}
         self.missing = MISSING | self.extra
         self.gaps = self.missing | MISSING_NUMBER  # in a column of numbers
+        self.numbers_missing = any(self.number(text) is not None for text in self.extra)  # as -99
 
     def number(self, cell: str) -> int | float | None:
         cell = cell.replace("\u2212", "-")

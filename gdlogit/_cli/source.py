@@ -4,14 +4,11 @@ from __future__ import annotations
 
 import csv
 import glob
-import gzip
 import re
-import shutil
-import sys
 import zlib
 from argparse import Namespace
 from collections.abc import Iterator, Mapping
-from contextlib import closing, contextmanager, nullcontext
+from contextlib import closing, contextmanager, suppress
 from itertools import islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -20,6 +17,7 @@ from typing import Any
 import numpy as np
 
 from gdlogit._cli.cells import Spelling
+from gdlogit._cli.files import copy_text, last_line, marks_in, on_disk, signature
 from gdlogit._cli.layout import LONGEST_LINE, find_layout, records, require_closed_quotes
 from gdlogit._cli.messages import say
 from gdlogit._runtime.optional import load_optional
@@ -29,6 +27,7 @@ BATCH_CELLS = 200_000
 NUMERIC = re.compile(r"U?(TINY|SMALL|BIG|HUGE)?INT(EGER)?|FLOAT|DOUBLE|DECIMAL\(.*\)")
 NO_DOWNLOADS = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
 SPACE = "' ' || chr(9) || chr(160)"
+MISREAD = {"_": "_", "+": "+-"}  # by their mark: DuckDB would read 1_2 as 12, and +-1 as -1
 
 
 class Source:
@@ -40,6 +39,7 @@ class Source:
 
     def __init__(self, db: Any, spelling: Spelling) -> None:
         self.db, self.spelling = db, spelling
+        self.marks = set(MISREAD)  # those that the cells may hold
 
     def looks_numeric(self, name: str) -> bool:
         raise NotImplementedError
@@ -56,8 +56,7 @@ class Source:
         return self.locate(row)[0]
 
     def read(self, wanted: Mapping[str, bool]) -> dict[str, Array]:
-        arrays = self._run(wanted, streaming=False).fetchnumpy()
-        *columns, ragged = map(np.asarray, arrays.values())
+        *columns, ragged = map(np.asarray, self._fetch(wanted))
         if not len(ragged):
             raise ValueError("the file has a header but no rows")
         self._require_whole(ragged, 0)
@@ -75,6 +74,9 @@ class Source:
             yield start, len(rows), dict(zip(wanted, map(np.array, columns, kinds), strict=True))
             start += len(rows)
 
+    def _fetch(self, wanted: Mapping[str, bool]) -> list[Array]:
+        return list(self._run(wanted, streaming=False).fetchnumpy().values())
+
     def _require_whole(self, ragged: Array, start: int) -> None:
         if ragged.any():
             raise ValueError(
@@ -83,31 +85,29 @@ class Source:
                 "delimiter, or check --delimiter and --skip"
             )
 
-    def _select(self, wanted: Mapping[str, bool], ragged: str) -> str:
-        cells = [self._cell(self.names.index(name), numeric) for name, numeric in wanted.items()]
-        return "SELECT " + ", ".join(f"{sql} AS v{k}" for k, sql in enumerate([*cells, ragged]))
+    def _cells(self, wanted: Mapping[str, bool]) -> list[str]:
+        return [self._cell(self.names.index(name), numeric) for name, numeric in wanted.items()]
 
     def _cell(self, j: int, numeric: bool) -> str:
         text = f"coalesce(c{j}::VARCHAR, '')"
         if not numeric:
             return text
-
-        def cast(sql: str) -> str:
-            plain = sql if self.spelling.decimal == "." else f"translate({sql}, ',.', '.x')"
-            # DuckDB would read 1_2 as 12, and +-1 as -1.
-            odd = f"contains({sql}::VARCHAR, '_') OR contains({sql}::VARCHAR, '+-')"
-            return f"CASE WHEN {odd} THEN NULL ELSE TRY_CAST({plain} AS DOUBLE) END"
-
         trimmed = f"trim({text}, {SPACE})"
         listed = f"list_contains(string_split($gaps, chr(10)), lower({trimmed}))"
-        tidied = cast(f"replace({trimmed}, chr(8722), '-')")  # the typographic minus
+        tidied = self._cast(f"replace({trimmed}, chr(8722), '-')")  # the typographic minus
         careful = (
             f"CASE WHEN {listed} THEN 'nan'::DOUBLE ELSE coalesce({tidied}, 'inf'::DOUBLE) END"
         )
         # Only a cell that is not a plain number pays for the care, unless --na lists a number.
-        if any(self.spelling.number(text) is not None for text in self.spelling.extra):
+        if self.spelling.numbers_missing:
             return careful
-        return f"coalesce({cast(f'c{j}')}, {careful})"
+        return f"coalesce({self._cast(f'c{j}')}, {careful})"
+
+    def _cast(self, sql: str, verb: str = "TRY_CAST") -> str:
+        plain = sql if self.spelling.decimal == "." else f"translate({sql}, ',.', '.x')"
+        cast = f"{verb}({plain} AS DOUBLE)"
+        odd = [f"contains({sql}::VARCHAR, '{x}')" for m, x in MISREAD.items() if m in self.marks]
+        return f"CASE WHEN {' OR '.join(odd)} THEN NULL ELSE {cast} END" if odd else cast
 
     def _execute(self, sql: str, **values: Any) -> Any:
         if "$gaps" in sql:
@@ -125,10 +125,11 @@ class Text(Source):
         if layout.first and args.skip is None:
             say("note", f"the header is on line {layout.first + 1}; the lines above are ignored")
         self.body, self.skip = path, 1
+        self.marks = marks_in(path)
         # DuckDB counts lines its own way among quotes, and refuses a mix of line ends.
-        if layout.body > 1 or _holds(path, b"\r"):
+        if layout.body > 1 or "\r" in self.marks:
             self.body, self.skip = scratch / "body", 0
-            _copy_text(path, self.body, "utf-8", layout.body)
+            copy_text(path, self.body, "utf-8", layout.body)
 
     def _sniff(self, sample: str) -> str:
         (path := self.scratch / "sample").write_text(sample, "utf-8", newline="")
@@ -153,34 +154,62 @@ class Text(Source):
     def _keeps(self, empty: list[str]) -> bool:
         return self.keeps_empty and (len(self.names) == 1 or len(empty) >= len(self.names))
 
-    def read(self, wanted: Mapping[str, bool]) -> dict[str, Array]:
+    def _fetch(self, wanted: Mapping[str, bool]) -> list[Array]:
+        failure = load_optional("duckdb", "the command line").Error
+        with suppress(failure):  # the full reading mends the cell, or names it
+            if arrays := self._fetch_clean(wanted):
+                return arrays
         try:
-            return super().read(wanted)
-        except load_optional("duckdb", "the command line").Error as error:
+            return super()._fetch(wanted)
+        except failure as error:
             if "parallel scanner" not in str(error):  # which cannot take line breaks in cells
                 raise
         self.parallel = False
-        return super().read(wanted)
+        return super()._fetch(wanted)
+
+    def _fetch_clean(self, wanted: Mapping[str, bool]) -> list[Array] | None:
+        """The usual query without its care for odd cells and empty rows, if none needs it.
+
+        Wherever that care would act, the cast fails or gives NULL, so the two cannot differ.
+        DuckDB is much faster when a cast is all that it does with a column.
+        """
+        numeric = [self.names.index(name) for name in wanted if wanted[name]]
+        head = {cell for row in self.layout.sample for j in numeric for cell in row[j : j + 1]}
+        if not head or self.spelling.numbers_missing or None in map(self.spelling.number, head):
+            return None
+        cells = [
+            self._cast(f"c{j}", "CAST") if j in numeric else self._cell(j, False)
+            for j in map(self.names.index, wanted)
+        ]
+        arrays = list(self._scan(cells, "true", streaming=False).fetchnumpy().values())
+        return None if any(map(np.ma.is_masked, arrays)) else arrays
 
     def _run(self, wanted: Mapping[str, bool], streaming: bool) -> Any:
+        filled, n = _filled(range(self._width(streaming))), len(self.names)
+        kept = f"CASE WHEN c0 >= '0' AND c0 < '{{' THEN true ELSE {filled} END"
+        # A prediction is owed for a row of empty cells, to keep the output in step with the input.
+        if streaming:
+            kept = f"c{n - 1} IS NOT NULL OR {kept}" if n > 1 else "true"
+        return self._scan(self._cells(wanted), kept, streaming)
+
+    def _width(self, streaming: bool) -> int:
+        """A spare column catches overflow; but beside one, blank lines would not count as cells."""
+        n = len(self.names)
+        return max([n, *map(len, self.layout.sample)]) + (n > 1 or not streaming)
+
+    def _scan(self, cells: list[str], kept: str, streaming: bool) -> Any:
         # DuckDB drops what follows an open quote. In parallel it objects, if a line break follows.
         parallel = self.parallel and not streaming
-        if _last_line(self.body).count(b'"') % 2 if parallel else _holds(self.body, b'"'):
+        if last_line(self.body).count(b'"') % 2 if parallel else '"' in self.marks:
             require_closed_quotes(self.path, self.layout)
-        # A prediction is owed for a row of empty cells, to keep the output in step with the input.
-        self.keeps_empty, n = streaming, len(self.names)
-        # A spare column catches overflow; but beside one, blank lines would not count as cells.
-        width = max([n, *map(len, self.layout.sample)]) + (n > 1 or not streaming)
+        self.keeps_empty, n, width = streaming, len(self.names), self._width(streaming)
         # An empty cell is '', since `nullstr` matches none; NULL marks a row that ended early.
         ragged = (
             f"c{n - 1} IS NULL OR {_filled(range(n, width))}" if n > 1 else _filled(range(1, width))
         )
-        kept = f"CASE WHEN c0 >= '0' AND c0 < '{{' THEN true ELSE {_filled(range(width))} END"
-        if streaming:
-            kept = f"c{n - 1} IS NOT NULL OR {kept}" if n > 1 else "true"
         columns = ", ".join(f"'c{j}': 'VARCHAR'" for j in range(width))
         return self._execute(
-            f"""{self._select(wanted, ragged)} FROM read_csv(
+            f"""{_select([*cells, ragged])} FROM read_csv(
                 $path, columns={{{columns}}}, delim=$delimiter, quote='"', escape='"',
                 auto_detect=false, header=false, skip={self.skip}, compression='none',
                 null_padding=true, nullstr=$null, hive_partitioning=false,
@@ -219,7 +248,12 @@ class Parquet(Source):
         return super()._cell(j, numeric)
 
     def _run(self, wanted: Mapping[str, bool], streaming: bool) -> Any:
-        return self._execute(f"{self._select(wanted, 'false')} FROM {self.table}", path=self.path)
+        select = _select([*self._cells(wanted), "false"])
+        return self._execute(f"{select} FROM {self.table}", path=self.path)
+
+
+def _select(cells: list[str]) -> str:
+    return "SELECT " + ", ".join(f"{sql} AS v{k}" for k, sql in enumerate(cells))
 
 
 def _filled(columns: range) -> str:
@@ -232,50 +266,14 @@ def _literally(path: Path) -> str:
     return glob.escape(str(path.absolute()))
 
 
-def _signature(path: Path) -> bytes:
-    with path.open("rb") as file:
-        return file.read(4)
-
-
-def _holds(path: Path, byte: bytes) -> bool:
-    with path.open("rb") as file:
-        return any(byte in block for block in iter(lambda: file.read(1 << 18), b""))
-
-
-def _last_line(path: Path) -> bytes:
-    with path.open("rb") as file:
-        file.seek(max(0, path.stat().st_size - LONGEST_LINE))
-        return file.read().rstrip().rpartition(b"\n")[2]
-
-
-def _copy_text(path: Path, to: Path, encoding: str, skip: int = 0) -> None:
-    with path.open(encoding=encoding) as text, to.open("w", encoding="utf-8") as copy:
-        for _ in range(skip):
-            text.readline()
-        shutil.copyfileobj(text, copy)
-
-
-def _on_disk(name: str, scratch: Path) -> Path:
-    """A plain file, which can be read again to find a faulty line."""
-    path = Path(name)
-    if name == "-" or not path.is_file():
-        given = nullcontext(sys.stdin.buffer) if name == "-" else path.open("rb")
-        with given as stream, (path := scratch / "input").open("wb") as copy:
-            shutil.copyfileobj(stream, copy)
-    if _signature(path).startswith(b"\x1f\x8b"):
-        with gzip.open(path) as packed, (path := scratch / "unpacked").open("wb") as copy:
-            shutil.copyfileobj(packed, copy)
-    return path
-
-
 def _source(db: Any, args: Namespace, scratch: Path) -> Source:
-    path = _on_disk(args.file, scratch)
-    if _signature(path) == b"PAR1":
+    path = on_disk(args.file, scratch)
+    if signature(path) == b"PAR1":
         return Parquet(db, path, args)
-    if _signature(path) in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"):
+    if signature(path) in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"):
         raise ValueError(f"{args.file} is a workbook or an archive; save its table as CSV")
     if args.encoding:
-        _copy_text(path, path := scratch / "decoded", args.encoding)
+        copy_text(path, path := scratch / "decoded", args.encoding)
     return Text(db, path, scratch, args)
 
 
