@@ -22,16 +22,17 @@ class Inputs:
         self, model: gdlogit.Model, source: Source, args: Namespace, roles: list[str]
     ) -> None:
         self.model, self.source = model, source
-        self.variables = {n: resolve(n, source.names, source.hint) for n in model.variables}
+        self.kinds = model.variables  # built anew on each access
+        self.variables = {n: resolve(n, source.names, source.hint) for n in self.kinds}
         self.roles = _roles(model, source, args, roles)
         self.levels = model.levels
-        for name, kind in model.variables.items():
+        for name, kind in self.kinds.items():
             if kind == "category" and name not in self.levels:
                 self.levels[name] = _compared_with(model, name)
         # Numbers are parsed by DuckDB; the rest arrives as text.
         self.wanted = {column: role != "target" for role, column in self.roles.items()}
         for name, column in self.variables.items():
-            self.wanted[column] = model.variables[name] == "number"
+            self.wanted[column] = self.kinds[name] == "number"
 
     def convert(
         self, cells: Mapping[str, Array], start: int, n_rows: int
@@ -52,7 +53,7 @@ class Inputs:
         kept = np.ones(n_rows, np.bool_)
         for values in *X.values(), *by_role.values():
             kept &= ~gaps(values)
-        X |= {n: as_booleans(X[n]) for n, kind in self.model.variables.items() if kind == "boolean"}
+        X |= {n: as_booleans(X[n]) for n, kind in self.kinds.items() if kind == "boolean"}
         return _take(X, kept), _take(by_role, kept), kept
 
 
