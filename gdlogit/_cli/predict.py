@@ -1,9 +1,10 @@
 """``gdlogit predict``."""
 
 import csv
+import io
 import sys
 from argparse import Namespace
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import TextIO
 
@@ -30,17 +31,21 @@ def run(args: Namespace) -> None:
         header = [*carried, *_header(model)]
         if len(set(header)) < len(header):
             raise ValueError("an --id column has the name of an output column; rename it")
-        writer = csv.writer(file, lineterminator="\n")
-        pending = [[inert(name) for name in header]]  # a fault in the first rows leaves no output
+        pending = _as_csv([map(inert, header)])  # a fault in the first rows leaves no output
         for start, n_rows, cells in source.batches(inputs.wanted | dict.fromkeys(carried, False)):
             values, absent = _probabilities(inputs, cells, start, n_rows, args.unseen)
             texts = [[inert(_one_break(text)) for text in cells[name]] for name in carried]
-            writer.writerows(pending)
-            writer.writerows(zip(*texts, *values, strict=True))
-            pending, n_incomplete = [], n_incomplete + absent
-        writer.writerows(pending)
+            file.write(pending + _as_csv(zip(*texts, *values, strict=True)))
+            pending, n_incomplete = "", n_incomplete + absent
+        file.write(pending)
     if n_incomplete:
         say("warning", f"incomplete rows, which have no prediction: {n_incomplete:,}")
+
+
+def _as_csv(rows: Iterable[Iterable[object]]) -> str:
+    """As one text, since an unbuffered stream would make a system call for each row."""
+    csv.writer(text := io.StringIO(), lineterminator="\n").writerows(rows)
+    return text.getvalue()
 
 
 def _one_break(text: str) -> str:

@@ -67,11 +67,12 @@ class Source:
         # Left alone, DuckDB keeps what it has read for as long as there is room.
         self.db.execute(f"SET memory_limit = '{self.STREAMING_MB + len(self.names) // 2}MB'")
         cursor, start = self._run(wanted, streaming=True), 0
-        kinds = [float if numeric else object for numeric in wanted.values()]
+        record = np.dtype([("", float if x else object) for x in wanted.values()] + [("", bool)])
         while rows := cursor.fetchmany(BATCH_CELLS // (len(wanted) + 1) + 1):
-            *columns, ragged = zip(*rows, strict=True)
-            self._require_whole(np.array(ragged), start)
-            yield start, len(rows), dict(zip(wanted, map(np.array, columns, kinds), strict=True))
+            table = np.fromiter(rows, record, len(rows))  # one pass, where transposing takes two
+            *columns, ragged = (table[field].copy() for field in record.names or ())
+            self._require_whole(ragged, start)
+            yield start, len(rows), dict(zip(wanted, columns, strict=True))
             start += len(rows)
 
     def _fetch(self, wanted: Mapping[str, bool]) -> list[Array]:
