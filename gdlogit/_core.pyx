@@ -270,7 +270,7 @@ cdef class Rows:
         self.batch.pitch = LANES + padded(self.terms - 1) + (LANES if len(blocks) > 1 else 0)
         if label is not None:
             require(label.shape[0] == self.n_rows, "one label is needed for each row")
-            self.batch.label = &label[0]
+            self.batch.label = <const int32_t*>address(label)
         self.batch.weight = self.row_values(weight)
         self.batch.failures = self.row_values(failures)
         self.batch.offset = self.row_values(offset)
@@ -279,7 +279,7 @@ cdef class Rows:
         if values is None:
             return NULL
         require(values.shape[0] == self.n_rows, "one value is needed for each row")
-        return &values[0]
+        return <const double*>address(values)
 
     cdef Batch open_batch(
         self, Arena arena, Py_ssize_t classes, Loss loss, Py_ssize_t size

@@ -345,6 +345,21 @@ def test_unsorted_csr_indices_are_fine(core):
     assert_array_equal(sums[5:].reshape(4, 4), np.triu(A.T @ A))
 
 
+def test_empty_arrays_give_empty_sums(core):
+    none, codes = np.zeros(0), LABELS[:0]
+    blocks = [
+        dense(core, X[:0]),
+        dense(core, X[:0].astype(np.float32)),
+        compressed(core, (), (0,), (0, 3), values=0),
+        core.CodesBlock(codes, 3, none),
+    ]
+    for block in blocks:
+        sums = core.Rows([block], 4, 0, codes, none, none, none).sums(THETA, 0, HESSIAN, 1, 0, 0)
+        assert_array_equal(sums, np.zeros(21))
+    core.add_multiple(X[:0], 1, X[:0])
+    assert core.inner(X[:0], X[:0]) == 0
+
+
 # Linear algebra and shuffling.
 
 

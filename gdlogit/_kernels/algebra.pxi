@@ -115,12 +115,15 @@ cdef Py_ssize_t common_size(const double[:, ::1] a, const double[:, ::1] b) exce
 
 def inner(const double[:, ::1] a not None, const double[:, ::1] b not None):
     """The sum of a * b."""
-    return dot(&a[0, 0], &b[0, 0], common_size(a, b))
+    cdef Py_ssize_t n = common_size(a, b)
+    return dot(&a[0, 0], &b[0, 0], n) if n else 0.0
 
 
 def add_multiple(double[:, ::1] y not None, double a, const double[:, ::1] x not None):
     """y += a * x"""
-    axpy(a, &x[0, 0], &y[0, 0], common_size(x, y))
+    cdef Py_ssize_t n = common_size(x, y)
+    if n:
+        axpy(a, &x[0, 0], &y[0, 0], n)
 
 
 def mirrored(double[:, ::1] H not None):

@@ -1,7 +1,5 @@
 # Blocks of columns: arrays checked once, and then described to the kernels by plain pointers.
 
-from libc.stdint cimport int32_t, int64_t
-
 from gdlogit._kernels.codes cimport multiply_codes
 from gdlogit._kernels.dense cimport multiply_dense
 from gdlogit._kernels.sparse cimport integer, multiply_sparse
@@ -27,10 +25,10 @@ cdef class DenseBlock(Block):
         self.columns.single = size == 4
         if self.columns.single:
             singles = X
-            self.columns.values = &singles[0, 0]
+            self.columns.values = &singles[0, 0] if X.size else <const float*>&NOWHERE
         else:
             doubles = X
-            self.columns.values = &doubles[0, 0]
+            self.columns.values = &doubles[0, 0] if X.size else &NOWHERE
         self.n_rows, self.columns.width = X.shape
         down, across = X.strides
         require(centre.shape[0] == self.columns.width, "centre needs one value for each column")
@@ -62,9 +60,9 @@ cdef class CodesBlock(Block):
             low, high = min(low, codes[i]), max(high, codes[i])
         require(low == -1 and high < width, "a code is out of range")
         require(values is None or values.shape[0] == self.n_rows, "each code needs one value")
-        self.columns.format, self.columns.width, self.columns.index = CODES, width, &codes[0]
+        self.columns.format, self.columns.width, self.columns.index = CODES, width, address(codes)
         if values is not None:
-            self.columns.values = &values[0]
+            self.columns.values = address(values)
 
 
 cdef class SparseBlock(Block):
@@ -82,10 +80,10 @@ cdef class SparseBlock(Block):
         self.columns.long_index = indices.itemsize == 8
         if self.columns.single:
             singles = values
-            self.columns.values = &singles[0]
+            self.columns.values = address(singles)
         else:
             doubles = values
-            self.columns.values = &doubles[0]
+            self.columns.values = address(doubles)
         self.arena, self.arrays = Arena(), (values, indices, pointer)
         check_pointer(pointer, shape[band > 0], min(len(values), len(indices)))
         if self.columns.long_index:
@@ -119,7 +117,7 @@ cdef int adopt_indices(
     for k in range(1, pointer.shape[0] - 1):
         if 0 < pointer[k] < pointer[k + 1]:
             descents -= index[pointer[k]] <= index[pointer[k] - 1]
-    block.columns.index, block.columns.pointer = &index[0], &pointer[0]
+    block.columns.index, block.columns.pointer = address(index), &pointer[0]
     block.regular = descents == 0 or (by_rows and not has_repeats(index, pointer, limit))
     if block.regular and not by_rows:
         block.columns.pointer = cut_into_bands(block, index, pointer)
