@@ -29,6 +29,12 @@ DIRECTIVES = {
     "cdivision": True,
     "auto_pickle": False,
 }
+LINK_FLAGS: list[str] = []
+if os.environ.get("GDLOGIT_SANITIZE"):  # set by tools/sanitize.py, which builds in a copy
+    LINK_FLAGS = ["-fsanitize=address,undefined,float-cast-overflow", "-fno-sanitize-recover=all"]
+    # Python's own flags define overflow, which would hide it from the sanitizer.
+    FLAGS = ["-O1", "-g1", "-fstrict-overflow", "-ffp-contract=fast", *LINK_FLAGS]
+    DIRECTIVES |= {"boundscheck": True, "initializedcheck": True}
 
 
 def extensions() -> list[Extension]:
@@ -43,6 +49,7 @@ def extensions() -> list[Extension]:
             include_dirs=["gdlogit/_kernels"],
             depends=sorted(path.as_posix() for path in Path("gdlogit/_kernels").glob("*.h")),
             extra_compile_args=[] if platform.startswith("win") else FLAGS + flags,
+            extra_link_args=LINK_FLAGS,
         )
         for name, flags in builds.items()
     ]
