@@ -5,6 +5,12 @@ import pytest
 from gdlogit._runtime.dispatch import MODULES, usable_builds
 
 
+def pytest_configure(config):
+    # scikit-learn is the reference for many tests, and 1.10 deprecates names that they pass to it.
+    for name in "'Cs?'", "Cs?_", "The parameter 'use_legacy_attributes'":
+        config.addinivalue_line("filterwarnings", f"ignore:{name} was deprecated:FutureWarning")
+
+
 @pytest.fixture(scope="session", params=usable_builds())
 def core(request):
     """Each build of the kernels that this processor can run."""

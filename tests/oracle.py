@@ -1,5 +1,6 @@
 """Test data, and a slow reference that shares no code with gdlogit."""
 
+import inspect
 from functools import lru_cache
 
 import numpy as np
@@ -8,6 +9,14 @@ from scipy.sparse.linalg import LinearOperator, cg
 
 LINKS = ["logit", "probit", "cloglog"]
 SHAPES = {"small": (400, 6), "large": (100_000, 20)}  # the solver takes a different route for each
+RTOL = "rtol" if "rtol" in inspect.signature(cg).parameters else "tol"  # renamed in SciPy 1.12
+
+
+def assert_alike(actual, expected, **options):
+    """assert_allclose with strict=True, which NumPy 1 lacks."""
+    actual, expected = np.asarray(actual), np.asarray(expected)
+    assert (actual.shape, actual.dtype) == (expected.shape, expected.dtype), options
+    np.testing.assert_allclose(actual, expected, **options)
 
 
 def draw(scores, seed=0):
@@ -184,7 +193,9 @@ class Problem:
             return unit * ((self.A.T @ moved).T + self.ridge * step)[active] + 1e-15 * v
 
         H = LinearOperator((len(unit), len(unit)), product, dtype=float)
-        step[active] = -unit * cg(H, unit * gradient[active], rtol=1e-5, maxiter=3000)[0]
+        step[active] = (
+            -unit * cg(H, unit * gradient[active], atol=0, maxiter=3000, **{RTOL: 1e-5})[0]
+        )
         return step
 
     @np.errstate(all="ignore")

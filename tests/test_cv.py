@@ -22,6 +22,7 @@ WEIGHTS = np.random.default_rng(1).integers(0, 4, 400).astype(float)
 
 
 def converged(**options):
+    pytest.importorskip("sklearn", "1.8")  # the first with the present layout of attributes
     solver = "saga" if any(options.get("l1_ratios", ())) else "newton-cholesky"
     announced = {"scoring": "neg_log_loss", "use_legacy_attributes": False}
     return linear_model.LogisticRegressionCV(
@@ -43,7 +44,7 @@ def compare(X, y, fit=None, **options):
         if isinstance(other, dict):
             assert list(mine) == list(other)
             mine, other = np.array(list(mine.values())), np.array(list(other.values()))
-        assert_allclose(mine, other, atol=5e-5, strict=True, err_msg=name)
+        oracle.assert_alike(mine, other, atol=5e-5, err_msg=name)
     assert ours.n_iter_.shape == theirs.n_iter_.shape
     assert np.shape(ours.l1_ratio_) == np.shape(theirs.l1_ratio_)
     return ours, theirs

@@ -30,7 +30,7 @@ def test_effects(link, y, terms):
     matrix, effects = formulaic.model_matrix(terms, data), inference.marginal_effects()
     # The same model in formulaic's basis, whatever the order of its columns.
     scores = result.decision_function(DATA).reshape(400, -1)[:, -1 if y == "y" else 1 :]
-    params = np.linalg.lstsq(matrix, scores)[0].T
+    params = np.linalg.lstsq(matrix, scores, rcond=None)[0].T
     peer = gdlogit.fit(
         np.asarray(matrix), DATA[y], link=link, sampling_weights=DATA.s, intercept=False
     ).inference()

@@ -28,16 +28,20 @@ from gdlogit import GradientDescent, LogisticRegression, LogisticRegressionCV
 each_kind = pytest.mark.parametrize("classes", [2, 3])
 each_class = pytest.mark.parametrize("make", [LogisticRegression, LogisticRegressionCV])
 WEIGHTS = np.random.default_rng(1).integers(0, 4, 400).astype(float)
+BEFORE_1_8 = tuple(map(int, sklearn.__version__.split(".")[:2])) < (1, 8)
+needs_1_8 = pytest.mark.skipif(BEFORE_1_8, reason="this scikit-learn goes by penalty=")
 
 
 def converged(**options):
+    if BEFORE_1_8 and options.get("l1_ratio"):
+        options["penalty"] = "elasticnet"
     solver = "saga" if options.get("l1_ratio") else "newton-cholesky"
     return linear_model.LogisticRegression(solver=solver, tol=1e-10, max_iter=10_000, **options)
 
 
 def assert_same(model, other, atol=2e-5):
-    assert_allclose(model.coef_, other.coef_, atol=atol, strict=True)
-    assert_allclose(model.intercept_, other.intercept_, atol=atol, strict=True)
+    oracle.assert_alike(model.coef_, other.coef_, atol=atol)
+    oracle.assert_alike(model.intercept_, other.intercept_, atol=atol)
 
 
 def params(model):
@@ -57,6 +61,7 @@ def test_scikit_learns_own_checks(model):
     check_dataframe_column_names_consistency(type(model).__name__, model)
 
 
+@needs_1_8
 @each_class
 def test_arguments_and_defaults_are_scikit_learns(make):
     ours, theirs = (
@@ -86,6 +91,8 @@ def test_arguments_and_defaults_are_scikit_learns(make):
     ids=str,
 )
 def test_the_answer_is_that_of_converged_scikit_learn(classes, weights, options):
+    if BEFORE_1_8 and weights is not None and options.get("class_weight") == "balanced":
+        pytest.skip("this scikit-learn balances the classes without regard to the weights")
     X, y = oracle.data("small", classes)
     ours, theirs = (
         m.fit(X, y, weights) for m in (LogisticRegression(**options), converged(**options))
@@ -94,9 +101,7 @@ def test_the_answer_is_that_of_converged_scikit_learn(classes, weights, options)
     assert_array_equal(ours.classes_, theirs.classes_, strict=True)
     assert (ours.n_iter_.shape, ours.n_iter_.dtype) == (theirs.n_iter_.shape, theirs.n_iter_.dtype)
     for method in "decision_function", "predict_proba", "predict_log_proba":
-        assert_allclose(
-            getattr(ours, method)(X), getattr(theirs, method)(X), atol=1e-4, strict=True
-        )
+        oracle.assert_alike(getattr(ours, method)(X), getattr(theirs, method)(X), atol=1e-4)
     assert_array_equal(ours.predict(X), theirs.predict(X), strict=True)
     assert ours.score(X, y, weights) == theirs.score(X, y, weights)
 
@@ -283,9 +288,12 @@ def pair(make):
     """An estimator of ours, and its converged counterpart."""
     if make is LogisticRegression:
         return make(), converged()
-    shared = {"Cs": [0.01, 1], "cv": 2, "l1_ratios": (0,), "scoring": "neg_log_loss"}
-    return make(**shared), linear_model.LogisticRegressionCV(
-        solver="newton-cholesky", tol=1e-10, use_legacy_attributes=False, **shared
+    shared = {"Cs": [0.01, 1], "cv": 2, "scoring": "neg_log_loss"}
+    theirs = {"solver": "newton-cholesky", "l1_ratios": (0,), "use_legacy_attributes": False}
+    if BEFORE_1_8:  # its newton-cholesky misses the optimum of a multinomial path
+        theirs = {"solver": "newton-cg"}
+    return make(l1_ratios=(0,), **shared), linear_model.LogisticRegressionCV(
+        tol=1e-10, **theirs, **shared
     )
 
 
@@ -307,6 +315,7 @@ def test_cross_val_score(make):
     assert_allclose(ours, theirs, atol=1e-6)
 
 
+@needs_1_8
 @pytest.mark.parametrize(
     "model", [LogisticRegression(C=0.1, l1_ratio=1), LogisticRegressionCV(Cs=[0.1], l1_ratios=[1])]
 )

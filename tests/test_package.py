@@ -45,6 +45,7 @@ for n, solver in (200, "auto"), (200, "gd"), (200, "sgd"), (60_000, "auto"):
 print(*{name.partition(".")[0] for name in set(sys.modules) - before})
 """
     loaded = set(output(code).split()) - sys.stdlib_module_names - {"numpy"}
+    loaded.discard("_missing_stdlib_info")  # part of Python 3.15, but not in its list
     assert {name for name in loaded if "cython_" not in name} == {"gdlogit"}
 
 
