@@ -30,14 +30,14 @@ def separation(objective: Objective, found: Separation) -> str:
     # The columns that do the most come first, since a long list is cut short.
     strength = np.abs(found.direction).max(axis=0) * np.sqrt(objective.moments[1])
     named = np.array(found.diverging.any(axis=0))
-    if found.widened.all():  # then any term can change, but only some do the separating
+    if found.is_complete:  # then any term can change, but only some do the separating
         named &= strength > 1e-6 * strength[1:].max()
     columns = [j for j in np.argsort(-strength).tolist() if j and named[j]]
-    n_rows = np.count_nonzero(found.widened.any(axis=1))
+    names = _names(objective, columns)
     verb = "are predicted perfectly" if objective.classes == 1 else "rule out some class perfectly"
     return (
-        f"Separation: {n_rows:,} of the rows {verb} by {_names(objective, columns)}, so no finite "
-        "optimum exists and the coefficients marked as separated are arbitrary. Use Firth's "
+        f"Separation: {found.n_rows:,} of the rows {verb} by {names}, so no "
+        "finite optimum exists and the coefficients marked as separated are arbitrary. Use Firth's "
         "method (firth=True), add a penalty (C=1.0), or drop or merge these columns."
     )
 

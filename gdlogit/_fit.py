@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
-from gdlogit._data.checks import flag, integer
-from gdlogit._data.formula import parse, response_values
+from gdlogit._data.checks import flag, integer, is_dask
+from gdlogit._data.formula import parse
 from gdlogit._data.missing import OriginalRows
 from gdlogit._data.reading import by_name
 from gdlogit._data.table import Frame
@@ -70,9 +70,10 @@ def fit(
 
     Parameters
     ----------
-    X : array, SciPy sparse matrix or data frame, of shape (n_rows, n_columns)
+    X : array, SciPy sparse matrix, data frame or Dask collection, of shape (n_rows, n_columns)
         Never modified. Contiguous float32 and float64, CSR and CSC are used without a copy.
         The text and categorical columns of a pandas, polars or Arrow frame become dummies.
+        A Dask array or data frame stays in its partitions.
     y : array of shape (n_rows,)
         Labels of any one type. More than two classes fit a multinomial logit.
     names : sequence of str, optional
@@ -140,7 +141,7 @@ def fit_formula(formula: str, data: Any, **options: Any) -> Result:
     formula : str
         In formulaic's syntax. Its terms are evaluated as Python, so never pass text from a source
         that you do not trust. Names that are not columns are looked up where you call it.
-    data : data frame, or dict of columns
+    data : data frame, Dask data frame, or dict of columns
     **options
         Those of `fit`. `weights`, `sampling_weights`, `offset` and `trials` may name columns.
 
@@ -148,17 +149,17 @@ def fit_formula(formula: str, data: Any, **options: Any) -> Result:
     -------
     Result
     """
-    caller, frame = sys._getframe(1), Frame(data)
+    caller, frame = sys._getframe(1), Frame(data._meta if is_dask(data) else data)
     if unknown := options.keys() - (fit.__kwdefaults__ or {}).keys() | options.keys() & {"names"}:
         raise TypeError(f"fit_formula() got an unexpected keyword argument {unknown.pop()!r}")
     named = {key: options[key] for key in BY_ROW if isinstance(options.get(key), str)}
     with np.errstate(all="ignore"):
         parsed = parse(formula, frame, set(named.values()), {**caller.f_globals, **caller.f_locals})
-        y = response_values(parsed.response, frame)
+        X, y = parsed.sides(data)
     if not parsed.intercept and options.get("intercept") is True:
         raise ValueError("the formula removes the intercept, but intercept=True")
     options = {"intercept": parsed.intercept} | options | by_name(data, named)
-    result = _fit(data, y, terms=parsed, **options)
+    result = _fit(X, y, terms=parsed, **options)
     result.model.columns.update(named)
     if parsed.response.expression is None:
         result.model.columns["target"] = parsed.response.name
@@ -177,7 +178,8 @@ def _fit(
     plan, path, warnings = _take_plan(options), None, Warnings()
     with np.errstate(all="ignore"):  # solvers look at their sums instead
         problem = pose(X, y, **options)
-        with OriginalRows(problem.kept), Progress(progress) as plan.progress:
+        problem.require_distinct_intercept()
+        with OriginalRows(problem.source.kept), Progress(progress) as plan.progress:
             if isinstance(C, str) and C == "cv":
                 path = _trace(problem, CV_GRID, l1_ratio, plan, CV_FOLDS, progress, warnings)
                 C = path.best_C
@@ -227,7 +229,8 @@ def fit_path(
     plan, warnings = _take_plan(options), Warnings()
     with np.errstate(all="ignore"):
         problem = pose(X, y, **options)
-        with OriginalRows(problem.kept):
+        problem.require_distinct_intercept()
+        with OriginalRows(problem.source.kept):
             path = _trace(problem, Cs, l1_ratio, plan, cv, progress, warnings)
     for category, message in warnings.items():
         warn(message, category)
@@ -244,6 +247,8 @@ def _trace(
     warnings: Warnings,
 ) -> Path:
     n_folds = 0 if cv is None else integer("cv", cv, 2)
+    if n_folds:
+        problem.source.in_memory("cross-validation")
     grid, null = (
         default_grid(problem, Cs, l1_ratio) if isinstance(Cs, Integral) else (as_grid(Cs), None)
     )

@@ -144,12 +144,12 @@ class Fitting:
         """
         objective, point = self.objective, self.ending.point
         theta = saturated(objective, point.theta, separation)
-        if separation.widened.all():
+        if separation.is_complete:
             limit = objective.at(theta)
         else:
             limit = solve(objective, Goal(finite=False), theta, max_iter=200).point
             whole = self.search.whole(limit)
-            if whole and (whole.widened >= separation.widened).all():
+            if whole and whole.includes(separation, objective.source):
                 separation = whole
         if limit.value <= point.value and not isinstance(self.method, FirstOrder):
             self.ending.point = limit
@@ -174,10 +174,10 @@ class Fitting:
             source.outcome.classes,
             self.units.params(self.ending.point.theta),
             objective.intercept,
-            source.offset is not None,
+            source.has_offset,
             None if source.design.names is None else tuple(source.design.names),
             self.problem.encoding,
-            self.problem.kept is not None,
+            self.problem.options["missing"] == "drop",
             _separated=self.separation is not None,
         )
 
@@ -189,7 +189,7 @@ class Fitting:
         )
         at_limit = reason is StopReason.SEPARATION and not isinstance(self.method, FirstOrder)
         return Account(
-            self.problem.options | {"tol": self.plan.tol},
+            self.problem.options,
             objective.loss.name.lower(),
             self.C,
             self.l1_ratio,
@@ -201,6 +201,7 @@ class Fitting:
             outcome.reweighted,
             outcome.n_present,
             objective.size,
+            self.plan.tol,
         )
 
     def result(self) -> Result:
@@ -215,7 +216,9 @@ class Fitting:
             self.ending.reason,
             self.ending.n_iter,
             math.ceil(source.meter.entries / (design.entries + design.n_rows) - 1e-9),
-            int(outcome.n_obs) if outcome.n_obs.is_integer() else outcome.n_obs,
+            int(outcome.n_obs)
+            if outcome.n_obs.is_integer() and outcome.n_obs < 2**53
+            else outcome.n_obs,
             self.problem.n_dropped,
             point.value * outcome.weight_unit,
             outcome.loglik_constant - loss * outcome.weight_unit,

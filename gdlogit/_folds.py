@@ -21,7 +21,8 @@ UNSEEN = -100.0  # the score of a class that a fold lacks, beside the others' me
 class Fold:
     def __init__(self, whole: Problem, train: Indices, warnings: Warnings) -> None:
         self.whole, self.warnings = whole, warnings
-        outcome = whole.source.outcome
+        self.source = whole.source.in_memory("cross-validation")
+        outcome = self.source.outcome
         self.outcome = outcome.on_rows(train)
         self.seen = np.array(self.outcome.class_totals) > 0
         # Two classes of many each hold half of a binary theta, which halves the ridge.
@@ -37,11 +38,10 @@ class Fold:
     @cached_property
     def problem(self) -> Problem:
         """On the whole design as it is: centring a sparse one again would copy it."""
-        whole, source = self.whole, self.whole.source
-        outcome = self.outcome
+        whole, source, outcome = self.whole, self.source, self.outcome
         if not self.seen.all():
             weight = outcome.weight_unit * np.asarray(outcome.weight)
-            outcome = as_outcome(outcome.label, len(weight), weight, None, None, None)
+            outcome = as_outcome(outcome.label, len(weight), weights=weight)
         factors = whole.factors / [[1 + self.halves], [1]]
         return replace(whole, source=source.over(source.design, outcome), factors=factors)
 
@@ -64,7 +64,8 @@ def cross_validate(
     whole: Problem, Cs: Floats, l1_ratio: float, plan: Plan, n_folds: int, warnings: Warnings
 ) -> Floats:
     """The mean log loss of each held-out fold at each C. The folds are stratified."""
-    source, outcome = whole.source, whole.source.outcome
+    source = whole.source.in_memory("cross-validation")
+    outcome = source.outcome
     rows = (plan.random or np.random.default_rng(0)).permutation(outcome.present_rows())
     if len(rows) < n_folds:
         raise ValueError(f"{n_folds} folds need as many rows, but there are {len(rows)}")

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from gdlogit._data.checks import listing, number, one_of, row_values, same_index
+from gdlogit._data.checks import is_dask, listing, number, one_of, row_values, same_index
 from gdlogit._data.design import Design, as_design, column_names
 from gdlogit._data.encoding import Encoding
 from gdlogit._data.missing import OriginalRows, complete, spread
@@ -105,6 +107,7 @@ class Model:
 
         Columns are matched by name where both sides have names. A level that the fit did not see
         is an error, unless ``unseen="baseline"``. A model fitted with an offset demands one.
+        For a Dask collection, this and the other predictions are lazy Dask arrays.
         """
         return self._predict(X, offset, unseen, SCORE)
 
@@ -118,6 +121,9 @@ class Model:
 
     def predict(self, X: Any, *, offset: Any = None, unseen: str = "raise") -> Array:
         """The most probable label for each row."""
+        if is_dask(X):
+            like = self.classes[:0].astype(object) if self._drops else self.classes[:0]
+            return self._lazily(self.predict, X, like, offset, unseen)
         rows = self._read(X, unseen, offset=offset)
         z = self._output(rows, SCORE)
         labels: Array = spread(most_probable(z, self.classes, self.link), rows.kept)
@@ -130,6 +136,11 @@ class Model:
         if self._root is None:
             raise ValueError(
                 "this model has no covariance. Its Result may have one, which Result.save keeps"
+            )
+        if is_dask(X):
+            like = np.empty((0, *self._width(), 2))
+            return self._lazily(
+                partial(self.predict_interval, level=level), X, like, offset, unseen
             )
         rows, theta = self._read(X, unseen, offset=offset), self._theta()
         root = np.zeros((len(self._root), *theta.shape))
@@ -208,9 +219,26 @@ class Model:
         return log_p, counts, 0 if rows.kept is None else len(rows.kept) - n
 
     def _predict(self, X: Any, offset: Any, unseen: str, output: int) -> Floats:
+        if is_dask(X):
+            like = np.empty((0, *self._width()))
+            return self._lazily(partial(self._predict, output=output), X, like, offset, unseen)
         rows = self._read(X, unseen, offset=offset)
         values: Floats = spread(self._output(rows, output), rows.kept)
         return values
+
+    def _width(self) -> tuple[int, ...]:
+        return () if self.params.ndim == 1 else (len(self.classes),)
+
+    def _lazily(
+        self, method: Callable[..., Array], X: Any, like: Array, offset: Any, unseen: str
+    ) -> Array:
+        from gdlogit._data.partitioned.pieces import stand_in
+        from gdlogit._data.partitioned.prediction import lazily
+
+        # What the names and types already rule out is said now, and not on compute().
+        method(stand_in(X), offset=None if offset is None else np.zeros(0), unseen=unseen)
+        array: Array = lazily(partial(method, unseen=unseen), X, like, offset=offset)
+        return array
 
     def _output(self, rows: NewRows, output: int, both: bool = False) -> Floats:
         theta, offset = self._theta(), rows.by_row["offset"]

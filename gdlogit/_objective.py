@@ -12,7 +12,6 @@ from functools import cached_property
 
 import numpy as np
 
-from gdlogit._data.design import Design
 from gdlogit._data.source import DIAGONAL, HESSIAN, NOTHING, Source
 from gdlogit._family import STEEPNESS, Loss, score_of
 from gdlogit._penalty import Penalty
@@ -58,9 +57,8 @@ class Objective:
         other.rank = self.rank
         return other
 
-    def on_terms(self, terms: Indices, design: Design) -> Objective:
-        """The objective of some terms while the others are 0, given a copy of their columns."""
-        source = self.source.over(design)
+    def on_terms(self, terms: Indices, source: Source) -> Objective:
+        """The objective of some terms while the others are 0, given a source of their columns."""
         return Objective(source, self.loss, self.penalty.terms(terms), self.intercept)
 
     def cost(self, extra: int = NOTHING) -> float:
@@ -108,8 +106,7 @@ class Objective:
         totals = source.outcome.class_totals
         if self.intercept and self.classes == 1:
             theta[0, 0] = score_of(source.link, totals[1], totals[0])
-            if source.offset is not None:
-                theta[0, 0] -= np.average(source.offset, weights=source.outcome.row_weight())
+            theta[0, 0] -= source.at_hand().mean_offset()
         elif self.intercept:
             theta[:, 0] = np.log(totals)
         return self.balanced(theta)

@@ -103,7 +103,7 @@ def default_grid(problem: Problem, count: Any, l1_ratio: float) -> tuple[Floats,
     """The values of C, and the params without penalised slopes."""
     source, (critical, null) = problem.source, critical_C(problem)
     first = critical * max(number("l1_ratio", l1_ratio, 0, 1), LEAST_L1_RATIO)
-    tall = len(source.outcome.present_rows()) >= 10 * source.design.width
+    tall = source.outcome.n_present >= 10 * source.design.width
     return np.geomspace(first, critical * (1e4 if tall else 1e2), integer("Cs", count, 1)), null
 
 
@@ -116,7 +116,7 @@ def critical_C(problem: Problem) -> tuple[float, Floats]:
     source.moments()  # raises if X is not finite, naming its column rather than a selection's
     theta, free = np.zeros(objective.shape), np.flatnonzero(lasso == 0)
     if len(free) > 1 or objective.intercept:
-        part = objective.on_terms(free, source.design.columns(free[1:] - 1, source.n_threads))
+        part = objective.on_terms(free, source.columns(free[1:] - 1))
         theta[:, free] = solve(part, Goal(1e-20, finite=False)).point.theta
     pull = float((np.abs(objective.at(theta).gradient) / np.where(lasso > 0, lasso, np.inf)).max())
     # The margin keeps rounding error from waking a slope.

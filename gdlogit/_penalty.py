@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from gdlogit._data.checks import as_array, as_numbers, listing, number
-from gdlogit._data.design import Design
+from gdlogit._data.design import Layout
 from gdlogit._data.encoding import Encoding
 from gdlogit._data.source import Source
 from gdlogit._data.table import is_pandas
@@ -58,7 +58,9 @@ def penalty_factors(
     factors = np.ones((2, source.design.width + 1))
     if isinstance(penalty_weights, str) and penalty_weights == "standardize":
         # Without an intercept the design has no centre yet, and the variance would cancel.
-        mean, square = source.over(source.design.centred(source.outcome.probe_rows())).moments()
+        rows = source.at_hand()
+        centre = rows.design.centred(rows.outcome.probe_rows()).centre
+        mean, square = source.derived(lambda part: part.over(part.design.about(centre))).moments()
         variance = square - mean * mean
         variance[variance <= 0] = 1  # a constant column has no standardised form
         factors[:] = variance, np.sqrt(variance)
@@ -72,7 +74,7 @@ def penalty_factors(
     return factors
 
 
-def _in_order(given: Any, design: Design, encoding: Encoding | None) -> Any:
+def _in_order(given: Any, design: Layout, encoding: Encoding | None) -> Any:
     """Factors that carry names, those of the columns or of whole terms, are matched by them."""
     labelled = is_pandas(given) and design.names and all(isinstance(k, str) for k in given.index)
     if not (labelled or isinstance(given, Mapping)):

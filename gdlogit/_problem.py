@@ -5,21 +5,16 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Any
 
-import numpy as np
-
-from gdlogit._data.checks import flag, integer, one_of, row_values, same_index
-from gdlogit._data.design import Design, as_design
+from gdlogit._data.checks import flag, integer, is_dask, one_of, same_index
 from gdlogit._data.encoding import Encoding
 from gdlogit._data.formula import Formula
-from gdlogit._data.missing import OriginalRows, complete
-from gdlogit._data.outcome import Outcome, as_outcome
-from gdlogit._data.reading import Reading
+from gdlogit._data.intake import Intake, from_memory
 from gdlogit._data.source import Source
-from gdlogit._data.table import Table, is_table
+from gdlogit._data.table import Table
 from gdlogit._family import LINKS, LOSSES, Link, Loss
 from gdlogit._objective import Objective
 from gdlogit._penalty import as_penalty, penalty_factors
-from gdlogit._types import Flags, Floats, Indices
+from gdlogit._types import Floats
 
 MOST_COEFFICIENTS = 50_000_000
 MISSING = "raise", "drop"
@@ -34,19 +29,17 @@ class Problem:
     intercept: bool
     factors: Floats  # on each term's ridge and lasso
     encoding: Encoding | None = None
-    table: Table | None = None  # what was encoded
-    kept: Flags | None = None  # the rows used among those passed, if missing="drop"
+    table: Table | None = None  # what was encoded, if it is in memory
+    n_dropped: int = 0
     options: dict[str, Any] = field(default_factory=dict)  # to pose it again, with the same data
     index: Any = None  # pandas's, of the rows passed
 
-    @property
-    def n_dropped(self) -> int:
-        return 0 if self.kept is None else len(self.kept) - self.source.design.n_rows
-
-    def kept_rows(self) -> Indices:
-        return (
-            np.arange(self.source.design.n_rows) if self.kept is None else np.flatnonzero(self.kept)
-        )
+    def require_distinct_intercept(self) -> None:
+        if self.intercept and "Intercept" in (self.source.design.names or ()):
+            raise ValueError(
+                'X has a column named "Intercept" beside the intercept that the fit adds; leave it '
+                "out, rename it, or pass intercept=False"
+            )
 
     def objective(self, C: float, l1_ratio: float) -> Objective:
         penalty = as_penalty(C, l1_ratio, self.factors, self.source.outcome.weight_unit)
@@ -81,41 +74,34 @@ def pose(
     rows = {"y": y, "weights": weights, "sampling_weights": sampling_weights}
     rows |= {"offset": offset, "trials": trials}
     index = same_index(X=X, **rows)
-    reading = None
-    if terms is not None or categorical is not None or baseline is not None or is_table(X):
-        reading = Reading(X, names, terms, categorical, baseline)
-    X, rows, kept = complete(reading.table if reading else X, rows, drops)
-    if kept is not None and len(kept) and not kept.any():
-        raise ValueError("every row has a missing value; leave out the columns that are empty")
-    with OriginalRows(kept):
-        data, offset = X if reading else as_design(X, names), rows.pop("offset")
-        if not data.n_rows:
-            raise ValueError("X has no rows")
-        outcome = as_outcome(n_rows=data.n_rows, class_weight=class_weight, event=event, **rows)
-        design, encoding = (
-            reading.encode(X, intercept, outcome.present) if reading else (data, None)
-        )
-        offset = None if offset is None else row_values("offset", offset, design.n_rows)
-    if intercept:
-        design = _beside_intercept(design, outcome, ours=data is X and not reading)
-    source = Source(design, outcome, offset, chosen_link, n_threads)
+    intake = Intake(
+        names,
+        terms,
+        categorical,
+        baseline,
+        drops,
+        intercept,
+        class_weight,
+        event,
+        chosen_link,
+        n_threads,
+    )
+    source: Source
+    if is_dask(X):
+        from gdlogit._data.partitioned.intake import from_partitions
+
+        table, (source, encoding, n_dropped) = None, from_partitions(intake, X, rows)
+    else:
+        source, encoding, table = from_memory(intake, X, rows)
+        n_dropped = 0 if source.kept is None else len(source.kept) - source.design.n_rows
     require_sense(source, chosen_loss, intercept)
     factors = penalty_factors(penalty_weights, source, encoding)
     options = {"link": link, "loss": loss, "missing": missing, "event": event}
     options |= {"intercept": intercept, "class_weight": class_weight}
     options["penalty_weights"] = penalty_weights
-    table = X if reading else None
-    return Problem(source, chosen_loss, intercept, factors, encoding, table, kept, options, index)
-
-
-def _beside_intercept(design: Design, outcome: Outcome, ours: bool) -> Design:
-    """A design of `ours` is an estimator's, which accepts whatever scikit-learn does."""
-    if not ours and "Intercept" in (design.names or ()):
-        raise ValueError(
-            'X has a column named "Intercept" beside the intercept that the fit adds; leave it '
-            "out, rename it, or pass intercept=False"
-        )
-    return design.centred(outcome.probe_rows())
+    return Problem(
+        source, chosen_loss, intercept, factors, encoding, table, n_dropped, options, index
+    )
 
 
 def require_sense(source: Source, loss: Loss, intercept: bool) -> None:
@@ -127,7 +113,7 @@ def require_sense(source: Source, loss: Loss, intercept: bool) -> None:
     for name, given in (
         (f'link="{source.link.name.lower()}"', source.link is not Link.LOGIT),
         ('loss="squared"', loss is not Loss.CROSS_ENTROPY),
-        ("offset", source.offset is not None),
+        ("offset", source.has_offset),
     ):
         if given:
             raise ValueError(

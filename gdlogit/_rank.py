@@ -8,8 +8,12 @@ later Hessian, which is then well conditioned.
 
 from __future__ import annotations
 
+from functools import partial
+from operator import methodcaller
+
 import numpy as np
 
+from gdlogit._data.memory import InMemory
 from gdlogit._data.source import Source
 from gdlogit._runtime.dispatch import core
 from gdlogit._types import Flags, Floats
@@ -27,7 +31,6 @@ class Rank:
         self.absent[0] = not intercept
         self.null: dict[int, Floats] = {}  # combinations that vanish
         self.remainders: dict[int, Floats] = {}  # combinations that nearly do
-        self.remainder_values: Floats | None = None  # those, as columns
 
     def examine(self, source: Source) -> None:
         """Look at all rows, once."""
@@ -38,13 +41,13 @@ class Rank:
         source.require_in_range(gram.diagonal())
         test = _NullTest(source, np.sqrt(gram.diagonal() / gram[0, 0]))
         for _ in range(4):
-            if not self._replace_doubtful(gram, test):
+            if not self._replace_doubtful(gram, test) or not self.remainders:
                 break
-            self.remainder_values = None
-            if not self.remainders:
-                break
-            self.remainder_values = source.scores(self.basis()[len(self.absent) :])
-            gram = source.with_columns(self.remainder_values).gram()
+            gram = self.extended(source).gram()
+
+    def extended(self, source: Source) -> Source:
+        """With the remainders as further columns."""
+        return source.derived(methodcaller("with_scores", np.array([*self.remainders.values()])))
 
     def basis(self) -> Floats:
         """A row for each term, and then one for each remainder."""
@@ -93,8 +96,7 @@ class Rank:
 class _NullTest:
     def __init__(self, source: Source, size: Floats) -> None:
         self.source, self.size = source, size
-        self.weight = source.outcome.row_weight()
-        probed = np.median(np.abs(source.design.rows(source.outcome.probe_rows())), axis=0)
+        probed = source.typical_sizes()
         self.typical = np.where(probed > 0, probed, size)
         self.stored = 4 * EPSILON * np.abs(np.append(0, source.design.centre))
 
@@ -102,12 +104,13 @@ class _NullTest:
         weights = np.abs(vector)
         if not weights @ self.size:  # a constant column
             return True
-        remainder = np.abs(self.source.scores(vector[None])[:, 0])
-        overall = np.sqrt(np.average(remainder**2, weights=self.weight))
+        usual = weights @ (NEGLIGIBLE * self.typical + self.stored)
+        squares, n_small = self.source.total(partial(_remainder_sums, vector, usual))
+        overall = np.sqrt(squares / sum(self.source.outcome.class_totals))
         # One huge row inflates the sizes, so the typical row must agree.
         return bool(
             overall <= weights @ (NEGLIGIBLE * self.size + self.stored)
-            and np.median(remainder) <= weights @ (NEGLIGIBLE * self.typical + self.stored)
+            and 2 * n_small > self.source.design.n_rows
         )
 
     def tidied(self, vector: Floats, own: int) -> Floats:
@@ -116,3 +119,10 @@ class _NullTest:
         tidy = np.where(share > 1e-12 * share.max(), vector, 0.0)
         tidy[own] = 1
         return tidy
+
+
+def _remainder_sums(vector: Floats, small: float, part: InMemory) -> Floats:
+    """The weighted sum of its squares, and in how many rows it is small."""
+    remainder, weight = np.abs(part.scores(vector[None])[:, 0]), part.outcome.row_weight()
+    squares = remainder**2 * (1.0 if weight is None else weight)
+    return np.array([squares.sum(), np.count_nonzero(remainder <= small)])

@@ -12,7 +12,6 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from gdlogit._data.checks import number, one_of
-from gdlogit._data.missing import spread
 from gdlogit._data.reading import by_name
 from gdlogit._inference import diagnostics, likelihood
 from gdlogit._inference.analysis import Analysis, NotAvailable
@@ -331,7 +330,7 @@ class Result:
         return self._by_row(diagnostics.cooks_distance)
 
     def _by_row(self, function: Callable[[Fitted], Floats]) -> Floats:
-        values: Floats = self._analysis.compute(lambda f: spread(function(f), f.problem.kept))
+        values: Floats = self._analysis.compute(function)
         return values
 
     def with_data(self, X: Any, y: Any, **by_row: Any) -> Result:
@@ -341,11 +340,10 @@ class Result:
         `trials`. With a data frame, each of these may be a column's name.
         """
         account, model = self._analysis.account, self.model
-        options = {name: value for name, value in account.options.items() if name != "tol"}
         given = by_name(X, {"y": y, **by_row})
         with np.errstate(all="ignore"):
             X = X if model._encoding else model._by_name(X)
-            problem = pose(X, terms=model._encoding, names=model._names, **given, **options)
+            problem = pose(X, terms=model._encoding, names=model._names, **given, **account.options)
             objective = problem.objective(account.C, account.l1_ratio)
             objective = Jeffreys(objective) if account.firth else objective
             outcome = objective.source.outcome

@@ -9,6 +9,7 @@ import numpy as np
 
 from gdlogit._data.checks import one_of
 from gdlogit._data.design import Design
+from gdlogit._data.memory import InMemory
 from gdlogit._data.outcome import outcome_among
 from gdlogit._data.source import Source
 from gdlogit._family import LINKS, Loss
@@ -69,7 +70,7 @@ class Stream:
         """The next model. Models are theta with the intercept at X = 0."""
         outcome = outcome_among(self.classes, y, design.n_rows, weights, class_weight)
         design = design.centred(outcome.probe_rows()) if self.intercept else design
-        source = Source(design, outcome, None, self.link, None)
+        source = InMemory(design, outcome, None, self.link, None)
         require_sense(source, Loss.CROSS_ENTROPY, self.intercept)
         weight, state = sum(outcome.class_totals) * outcome.weight_unit, self.state
         state["weight"] += weight

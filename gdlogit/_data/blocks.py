@@ -40,14 +40,17 @@ class Dense:
         rows = max(13_000 // (max(self.width, 1) * self.X.itemsize), 4)  # a tile stays in L1
         return min(1 << rows.bit_length() - 1, 128)
 
-    def centred(self, rows: Indices) -> Dense:
-        """About the medians of these rows. A mean would let one outlier cost the rest digits."""
+    def typical(self, rows: Indices) -> Floats:
+        """The medians of these rows. A mean would let one outlier cost the rest digits."""
         values = self.X.take(rows, 0) if self.X.flags.c_contiguous else self.X[rows]
         values.sort(axis=0)
         median = values[len(rows) // 2]
         if not np.count_nonzero(np.abs(median) > values[-2 % len(rows)] - values[1 % len(rows)]):
-            return self
-        return Dense(self.X, median.astype(np.float64))
+            return self.centre
+        return np.array(median, np.float64)
+
+    def about(self, centre: Floats) -> Dense:
+        return self if centre is self.centre else Dense(self.X, np.ascontiguousarray(centre))
 
     def columns(self, chosen: Indices, n_threads: int | None) -> Dense:
         X, n = self.X, self.n_rows
@@ -134,8 +137,8 @@ class Sparse:
         bands = max(2, min(self.entries // (64 * max(self.width, 1)), 64))
         return int(max(1024, -(-self.n_rows // bands)))
 
-    def centred(self, rows: Indices) -> Sparse:
-        """A column whose mean dwarfs its spread has no zeros, so its entries can be shifted."""
+    def typical(self, rows: Indices) -> Floats:
+        """A column whose mean dwarfs its spread has few zeros, so its entries can be shifted."""
         X = self.X
         if self.banded:
             full = np.flatnonzero(np.diff(X.indptr) == self.n_rows)
@@ -143,17 +146,18 @@ class Sparse:
             seen = np.concatenate([X.indices[X.indptr[i] : X.indptr[i + 1]] for i in rows])
             full = np.flatnonzero(np.bincount(seen, minlength=self.width) == len(rows))
         if not len(full):
-            return self
+            return self.centre
         values = np.sort(X[rows][:, full].toarray().astype(np.float64), axis=0)
         median, spread = values[len(rows) // 2], values[-1] - values[0]
         centre = np.zeros(self.width)
         centre[full] = np.where((np.abs(median) > 100 * spread) & (spread > 0), median, 0)
-        if not centre.any():
+        return centre + self.centre
+
+    def about(self, centre: Floats) -> Sparse:
+        if not (shift := centre - self.centre).any():
             return self
-        entries = X.tocoo()
-        centre[np.bincount(entries.col, minlength=self.width) < self.n_rows] = 0
-        shifted = entries.data - centre[entries.col]
-        return Sparse(type(X)((shifted, (entries.row, entries.col)), shape=X.shape), centre)
+        kind = type(self.X)
+        return Sparse(self.X - kind(np.ones((self.n_rows, 1))) @ kind(shift[None]), centre)
 
     def columns(self, chosen: Indices, n_threads: int | None) -> Sparse:
         return Sparse(self.X[:, chosen], self.centre[chosen])

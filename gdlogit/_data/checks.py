@@ -84,10 +84,25 @@ def place(index: Sequence[Any]) -> str:
     return ", ".join(f"{axis} {i}" for axis, i in zip(("row", "column"), index, strict=False))
 
 
+def is_dask(value: Any) -> bool:
+    return type(value).__module__.startswith("dask")
+
+
+def refuse_dask(name: str, value: Any) -> None:
+    """NumPy would compute and collect it without a word. An xarray holds one as its `data`."""
+    if is_dask(value) or is_dask(getattr(value, "data", None)):
+        raise TypeError(
+            f"{name} is a Dask collection, but here all rows are needed in memory; pass "
+            f"{name}.compute() if it fits. Fits and predictions stay on the partitions if X is a "
+            "Dask array or data frame"
+        )
+
+
 def as_array(name: str, value: Any) -> Array:
     """An ndarray of any type. What lies under a mask is never read."""
     if type(value) is np.ndarray:
         return value
+    refuse_dask(name, value)
     if isinstance(value, np.ndarray) and np.any(mask := getattr(value, "mask", False)):
         raise ValueError(
             f"{name} is masked at {place(np.argwhere(mask)[0])}; drop or fill the masked values"
@@ -141,7 +156,7 @@ def same_index(**arguments: Any) -> Any:
     first = None
     for name, value in arguments.items():
         index = None if type(value) is np.ndarray else getattr(value, "index", None)
-        if index is None or not hasattr(index, "equals"):
+        if index is None or is_dask(value) or not hasattr(index, "equals"):
             continue
         if first is None:
             first = name, index

@@ -26,7 +26,10 @@ class Codes:
     def tile_size(self) -> int:
         return 128
 
-    def centred(self, rows: Indices) -> Codes:
+    def typical(self, rows: Indices) -> Floats:
+        return self.centre
+
+    def about(self, centre: Floats) -> Codes:
         return self
 
     def by_rows(self) -> Codes:

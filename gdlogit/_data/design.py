@@ -15,10 +15,25 @@ from gdlogit._types import Flags, Floats, Indices
 LARGEST = 1e140  # sums of squares must neither overflow nor vanish
 
 
-class Design:
+class Layout:
+    """What is known of a design without its rows."""
+
+    n_rows: int
+    width: int
+    entries: int
+    scattered: int  # the entries that are not in dense blocks
+    sparse: bool
+    names: Sequence[str] | None
+    centre: Floats
+
+    def name(self, column: int) -> str:
+        return f"x{column}" if self.names is None else self.names[column]
+
+
+class Design(Layout):
     def __init__(self, blocks: Sequence[Block], names: Sequence[str] | None = None) -> None:
-        self.blocks, self.names = blocks, names
-        self.n_rows: int = blocks[0].n_rows
+        self.blocks, self.names, self.n_rows = blocks, names, blocks[0].n_rows
+        self.centre = np.concatenate([b.centre for b in blocks]) if blocks[1:] else blocks[0].centre
         self.width = self.entries = self.scattered = 0
         self.sparse = self.banded = False
         for block in blocks:
@@ -28,18 +43,24 @@ class Design:
             self.sparse |= block.sparse
             self.banded |= block.banded
 
-    @property
-    def centre(self) -> Floats:
-        return np.concatenate([block.centre for block in self.blocks])
-
-    def name(self, column: int) -> str:
-        return f"x{column}" if self.names is None else self.names[column]
-
     def tile_size(self) -> int:
         return max([block.tile_size() for block in self.blocks])
 
     def centred(self, rows: Indices) -> Design:
-        return Design([block.centred(rows) for block in self.blocks], self.names)
+        """About the typical values of these rows, in the columns that need it."""
+        return Design([block.about(block.typical(rows)) for block in self.blocks], self.names)
+
+    def about(self, centre: Floats) -> Design:
+        parts = np.split(centre, np.cumsum([block.width for block in self.blocks[:-1]], dtype=int))
+        return Design([b.about(c) for b, c in zip(self.blocks, parts, strict=True)], self.names)
+
+    def stretched(self, n_rows: int) -> Layout:
+        """The layout of so many rows like these."""
+        layout, factor = Layout(), n_rows / self.n_rows
+        layout.n_rows, layout.width, layout.sparse = n_rows, self.width, self.sparse
+        layout.entries, layout.scattered = int(self.entries * factor), int(self.scattered * factor)
+        layout.names, layout.centre = self.names, self.centre
+        return layout
 
     def by_rows(self) -> Design:
         return Design([block.by_rows() for block in self.blocks], self.names)

@@ -14,7 +14,7 @@ from gdlogit._data.blocks import Block, Dense
 from gdlogit._data.checks import did_you_mean
 from gdlogit._data.codes import Codes
 from gdlogit._data.design import Design
-from gdlogit._data.factor import Factor
+from gdlogit._data.factor import Census, Factor
 from gdlogit._data.table import Categories, Table
 from gdlogit._types import Array, Flags, Floats
 
@@ -118,7 +118,7 @@ def learn_encoding(
     table: Table,
     terms: list[list[Factor]],
     intercept: bool,
-    present: Flags | None,
+    census: Census,
     asked: Collection[str],
     baseline: Any,
 ) -> Encoding:
@@ -126,7 +126,7 @@ def learn_encoding(
         raise TypeError('baseline must be a dict from column to level, as {"race": "white"}')
     factors = {factor.name: factor for term in terms for factor in term}
     for name, factor in factors.items():
-        factor.learn(table, present, name in asked, baselines)
+        factor.learn(table, census, name in asked, baselines)
     known = {key for factor in factors.values() if factor.levels for key in factor.keys()}  # noqa: SIM118
     for key in baselines.keys() - known:
         raise ValueError(

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,9 @@ from gdlogit._data.checks import listing
 from gdlogit._data.expression import Expression, Marked, Matrix
 from gdlogit._data.table import Categories, Table
 from gdlogit._types import Array, Flags, Floats
+
+# From a factor's name and its values in a table to its levels in use, and among how many rows.
+Census = Callable[[str, Categories], tuple[list[Any], int]]
 
 
 @dataclass(slots=True, eq=False)
@@ -42,22 +45,36 @@ class Factor:
             return table.columns[self.name]
         return self.expression.evaluate(self.name, table)
 
-    def learn(self, table: Table, present: Flags | None, asked: bool, baselines: Any) -> None:
-        """`asked` is whether the caller named this column as a category."""
+    def observe(self, table: Table) -> tuple[Categories | None, Marked | None]:
+        """Note what kind of factor it is, and return its categories if it has any."""
         value = self.evaluate(table)
         self.pools_rows = self.expression is not None and not self._is_rowwise(table, value)
         if isinstance(value, Matrix):
             self.suffixes = value.suffixes
-        marked = value if isinstance(value, Marked) else None
-        value = marked.categories if marked else value
-        if not isinstance(value, Categories):
-            return
-        codes = value.codes if present is None else value.codes[present]
-        used = np.flatnonzero(np.bincount(codes + 1, minlength=1)[1:])
-        self.levels = [value.levels[k] for k in used]
-        if len(used) >= max(10, 0.8 * len(codes)) and not (asked or marked):
+        if isinstance(value, Marked):
+            return value.categories, value
+        return value if isinstance(value, Categories) else None, None
+
+    def require_alone(self, table: Table) -> Categories | None:
+        """Its categories in one partition, provided that it needs nothing of the others."""
+        factor = replace(self, expression=self.expression and replace(self.expression, state={}))
+        categories, _ = factor.observe(table)
+        if factor.pools_rows or (factor.expression and factor.expression.state):
             raise ValueError(
-                f"column {self.name!r} has {len(used):,} levels in {len(codes):,} rows, like an "
+                f"the term {self.name} learns from all rows at once, which partitions cannot do. "
+                "Compute it as a column with Dask first"
+            )
+        return categories
+
+    def learn(self, table: Table, census: Census, asked: bool, baselines: Any) -> None:
+        """`asked` is whether the caller named this column as a category."""
+        categories, marked = self.observe(table)
+        if categories is None:
+            return
+        self.levels, n_rows = census(self.name, categories)
+        if len(self.levels) >= max(10, 0.8 * n_rows) and not (asked or marked):
+            raise ValueError(
+                f"column {self.name!r} has {len(self.levels):,} levels in {n_rows:,} rows, like an "
                 "identifier. Leave it out; or convert it, if it holds numbers or dates as text; "
                 "or, to fit every level, name it in categorical="
             )

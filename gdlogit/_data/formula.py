@@ -8,6 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from gdlogit._data.checks import is_dask
+from gdlogit._data.encoding import variables_of
 from gdlogit._data.expression import as_expression
 from gdlogit._data.factor import Factor
 from gdlogit._data.table import Categories, Frame
@@ -19,6 +21,18 @@ class Formula:
     response: Factor
     terms: list[list[Factor]]
     intercept: bool
+
+    def sides(self, data: Any) -> tuple[Any, Any]:
+        """X and y. Of a Dask frame only the columns in use, since each pass may read them."""
+        if not is_dask(data):
+            return data, response_values(self.response, Frame(data))
+        frame = Frame(data._meta)
+        right = variables_of([factor for term in self.terms for factor in term])
+        X, y = (data[[frame[v].name for v in side]] for side in (right, self.response.variables))
+        if self.response.expression is None:
+            return X, y[y.columns[0]]
+        like, raw = (None, object), {"enforce_metadata": False}
+        return X, y.map_partitions(_response_of_partition, response=self.response, meta=like, **raw)
 
 
 def parse(text: Any, frame: Frame, taken: set[str], context: Mapping[str, Any]) -> Formula:
@@ -61,7 +75,7 @@ def response_values(response: Factor, frame: Frame) -> Any:
     if response.expression is None:
         return frame[response.name]
     table = frame.read(response.variables)
-    complete = ~table.gaps(allowed=True)
+    complete = ~table.gaps()
     value = response.evaluate(table[complete])
     value = getattr(value, "categories", value)
     if isinstance(value, Categories):
@@ -74,3 +88,12 @@ def response_values(response: Factor, frame: Frame) -> Any:
     y = np.zeros(frame.n_rows, labels.dtype)
     y[complete] = labels
     return np.ma.MaskedArray(y, ~complete)
+
+
+def _response_of_partition(part: Any, response: Factor) -> Any:
+    frame = Frame(part)
+    table = frame.read(response.variables)
+    if not (complete := ~table.gaps()).any():
+        return np.ma.MaskedArray(complete, ~complete)
+    response.require_alone(table[complete])
+    return response_values(response, frame)

@@ -6,33 +6,34 @@ from typing import Any
 import numpy as np
 
 from gdlogit._data.checks import as_column, distinct_values, is_missing, listing
-from gdlogit._data.table import declared_order
-from gdlogit._types import Array, Flags
+from gdlogit._types import Array
 
 MOST_CLASSES = 1000
 
 
-def encode_labels(y: Any, n_rows: int, present: Flags | None, event: Any) -> tuple[Array, Array]:
-    """The classes of the rows that are present, and an int32 code for every row.
-
-    Classes are sorted, or in a categorical's declared order; a chosen event comes last.
-    """
+def read_labels(y: Any, n_rows: int) -> Array:
     labels = as_column("y", y, n_rows)
     if labels.dtype.kind in "US" and not isinstance(y, np.ndarray):
         require_no_missing(np.array(y, object).ravel())  # NumPy has turned NaN into "nan"
     require_no_missing(labels)
-    classes = _distinct(labels if present is None else labels[present])
-    if type(y) is not np.ndarray and (declared := declared_order(y)):
+    return labels
+
+
+def arranged(classes: Array, declared: list[Any] | None, event: Any) -> Array:
+    """Sorted classes stay so, unless a categorical declares an order; a chosen event comes last."""
+    if declared:
         position = {label: k for k, label in enumerate(declared)}
         classes = classes[np.argsort([position[label] for label in classes])]
-    _require_classes(classes, n_rows, weighted=present is not None)
-    if event is not None:
-        classes = _event_last(classes, event)
-    if len(classes) == 2:
-        return classes, (labels == classes[1:]).astype(np.int32)
+    return classes if event is None else _event_last(classes, event)
+
+
+def class_codes(labels: Array, classes: Array) -> Array:
+    """In int32. A label that occurs only with weight 0 lands on a neighbour, which is harmless."""
+    if len(classes) <= 2:
+        is_event = labels == classes[1:] if len(classes) == 2 else np.zeros(len(labels))
+        return np.asarray(is_event, np.int32)
     order = np.argsort(classes)
-    # A label that occurs only with weight 0 lands on a neighbour, which is harmless.
-    return classes, order.astype(np.int32).take(classes[order].searchsorted(labels), mode="clip")
+    return order.astype(np.int32).take(classes[order].searchsorted(labels), mode="clip")
 
 
 def _is_missing(value: Any) -> bool:
@@ -57,7 +58,7 @@ def require_no_missing(labels: Array) -> None:
         )
 
 
-def _distinct(labels: Array) -> Array:
+def distinct_labels(labels: Array) -> Array:
     if labels.dtype.kind == "O":
         values = set(labels.tolist())
         try:
@@ -66,7 +67,7 @@ def _distinct(labels: Array) -> Array:
             kinds = listing(sorted({type(value).__name__ for value in values}))
             raise TypeError(f"y mixes labels of types {kinds}; use one type") from None
         return np.array(ordered, object)
-    if labels.dtype.kind in "biuf":  # two classes need no sort
+    if labels.dtype.kind in "biuf" and len(labels):  # two classes need no sort
         low, high = labels[labels.argmin()], labels[labels.argmax()]
         neighbours = labels.dtype.kind != "f" and int(high) - int(low) == 1
         if neighbours or (low < high and ((labels == low) | (labels == high)).all()):
@@ -74,7 +75,7 @@ def _distinct(labels: Array) -> Array:
     return np.unique(labels)
 
 
-def _require_classes(classes: Array, n_rows: int, weighted: bool) -> None:
+def require_classes(classes: Array, n_rows: int, weighted: bool) -> None:
     if len(classes) == 2:
         return
     if len(classes) == 1:

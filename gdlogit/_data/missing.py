@@ -5,14 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from gdlogit._data.checks import as_array, distinct_values, is_missing
-from gdlogit._data.table import Table, is_pandas
+from gdlogit._data.checks import as_array, distinct_values, is_missing, refuse_dask
+from gdlogit._data.table import Table, is_pandas, refuse_gaps
 from gdlogit._types import Flags
 
 
 def gaps_in(name: str, value: Any) -> Flags:
     if isinstance(value, Table):
-        return value.gaps(allowed=True)
+        return value.gaps()
+    refuse_dask(name, value)
     if hasattr(value, "nnz"):
         entries = value.tocoo(copy=True)  # the copy checks the indices
         return np.bincount(entries.row[np.isnan(entries.data)], minlength=value.shape[0]) > 0
@@ -37,7 +38,7 @@ def complete(
     """The complete rows, and which they are. Without `drop`, a table must have no others."""
     if not drop:
         if isinstance(X, Table):
-            X.gaps(allowed=False)
+            refuse_gaps(X.count_gaps())
         return X, by_row, None
     kept = _complete_rows(X, by_row)
     if kept.all():
@@ -58,19 +59,23 @@ def _complete_rows(X: Any, by_row: dict[str, Any]) -> Flags:
 
 
 class OriginalRows:
-    """An error raised inside numbers its row as the caller does, with the dropped ones."""
+    """An error raised inside numbers its row as the caller does: with the dropped ones, and
+    with the `first` ones that earlier partitions hold."""
 
-    def __init__(self, kept: Flags | None) -> None:
-        self.kept = kept
+    def __init__(self, kept: Flags | None, first: int = 0) -> None:
+        self.kept, self.first = kept, first
 
     def __enter__(self) -> None:
         pass
 
     def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
-        if self.kept is not None and isinstance(error, ValueError):
-            rows = np.flatnonzero(self.kept)
+        if isinstance(error, ValueError) and (self.first or self.kept is not None):
             pattern = r"(?:(?<=at row )|(?<=; row ))\d+"
-            error.args = (re.sub(pattern, lambda n: str(rows[int(n[0])]), str(error), count=1),)
+            error.args = (re.sub(pattern, self._original, str(error), count=1),)
+
+    def _original(self, number: re.Match[str]) -> str:
+        row = int(number[0])
+        return str(self.first + (row if self.kept is None else np.flatnonzero(self.kept)[row]))
 
 
 def take(value: Any, kept: Flags) -> Any:

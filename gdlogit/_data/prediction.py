@@ -7,7 +7,7 @@ import math
 import numpy as np
 
 from gdlogit._data.design import Design
-from gdlogit._data.source import predict_rows
+from gdlogit._data.memory import predict_rows
 from gdlogit._family import LINKS
 from gdlogit._types import Array, Floats
 
@@ -25,7 +25,7 @@ def predictions(
         z = np.empty((design.n_rows, len(theta)))
         predict_rows(design, theta, z, offset=offset)
         row = np.isfinite(z).all(axis=1).argmin()
-        raise ValueError(f"the score of row {row} of X is not finite; check its values")
+        raise ValueError(f"the score is not finite at row {row} of X; check its values")
     return out
 
 

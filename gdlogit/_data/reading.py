@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from gdlogit._data.checks import listing
+from gdlogit._data.checks import is_dask, listing
 from gdlogit._data.design import Design, given_names
 from gdlogit._data.encoding import Encoding, learn_encoding, variables_of
-from gdlogit._data.factor import Factor
+from gdlogit._data.factor import Census, Factor
 from gdlogit._data.formula import Formula
 from gdlogit._data.table import Frame, Table
 from gdlogit._types import Flags
@@ -35,13 +35,16 @@ class Reading:
         factors = [factor for term in self.terms for factor in term]
         self.table = frame.read(variables_of(factors), self.asked)
 
+    def learn(self, table: Table, intercept: bool, census: Census) -> Encoding:
+        return self.known or learn_encoding(
+            table, self.terms, intercept, census, self.asked, self._baselines()
+        )
+
     def encode(
         self, table: Table, intercept: bool, present: Flags | None
     ) -> tuple[Design, Encoding]:
         """A level that occurs only in rows of weight 0 is no level."""
-        encoding = self.known or learn_encoding(
-            table, self.terms, intercept, present, self.asked, self._baselines()
-        )
+        encoding = self.learn(table, intercept, lambda _, values: values.in_use(present))
         return encoding.design(table, present is not None and ~present), encoding
 
     def _baselines(self) -> Any:
@@ -68,4 +71,10 @@ def plain_encoding(names: list[str]) -> Encoding:
 
 def by_name(data: Any, by_row: dict[str, Any]) -> dict[str, Any]:
     """Row-wise options, with the data's columns in place of their names."""
-    return {key: Frame(data)[v] if isinstance(v, str) else v for key, v in by_row.items()}
+    return {key: _column(data, v) if isinstance(v, str) else v for key, v in by_row.items()}
+
+
+def _column(data: Any, name: str) -> Any:
+    if not is_dask(data):
+        return Frame(data)[name]
+    return data[Frame(data._meta)[name].name]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import datetime
 import sys
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from numbers import Number
 from typing import Any
@@ -18,6 +18,7 @@ from gdlogit._data.checks import (
     is_missing,
     listing,
     nested_error,
+    refuse_dask,
 )
 from gdlogit._types import Array, Flags, Floats
 
@@ -32,6 +33,12 @@ class Categories:
 
     def __getitem__(self, rows: Any) -> Categories:
         return Categories(self.codes[rows], self.levels)
+
+    def in_use(self, present: Flags | None) -> tuple[list[Any], int]:
+        """The levels of the rows that have weight, and the number of those rows."""
+        codes = self.codes if present is None else self.codes[present]
+        used = np.flatnonzero(np.bincount(codes + 1, minlength=1)[1:])
+        return [self.levels[k] for k in used], len(codes)
 
     def labels(self) -> Array:
         return np.array([*self.levels, None], object)[self.codes]
@@ -53,9 +60,18 @@ class Table:
     def with_column(self, name: str, column: Column) -> Table:
         return replace(self, columns={**self.columns, name: column})
 
-    def gaps(self, allowed: bool) -> Flags:
+    def gaps(self) -> Flags:
         """The rows that lack a value."""
         gaps = np.zeros(self.n_rows, np.bool_)
+        for _, bad in self._gaps_by_column():
+            gaps |= bad
+        return gaps
+
+    def count_gaps(self) -> dict[str, tuple[int, int]]:
+        """For each column that lacks values, how many, and the first row."""
+        return {name: (int(bad.sum()), int(bad.argmax())) for name, bad in self._gaps_by_column()}
+
+    def _gaps_by_column(self) -> Iterator[tuple[str, Flags]]:
         for name, column in self.columns.items():
             bad = column.codes < 0 if isinstance(column, Categories) else ~np.isfinite(column)
             if not bad.any():
@@ -64,13 +80,15 @@ class Table:
                 raise ValueError(
                     f"column {name!r} has an infinite value at row {infinite.argmax()}"
                 )
-            if not allowed:
-                raise ValueError(
-                    f"column {name!r} has {np.count_nonzero(bad):,} missing values (NaN or null), "
-                    f'the first at row {bad.argmax()}; fill them, or fit with missing="drop"'
-                )
-            gaps |= bad
-        return gaps
+            yield name, bad
+
+
+def refuse_gaps(gaps: dict[str, tuple[int, int]]) -> None:
+    for name, (count, row) in gaps.items():
+        raise ValueError(
+            f"column {name!r} has {count:,} missing values (NaN or null), "
+            f'the first at row {row}; fill them, or fit with missing="drop"'
+        )
 
 
 def is_pandas(X: Any) -> bool:
@@ -90,6 +108,7 @@ class Frame:
     """The columns of X by name, as they are."""
 
     def __init__(self, X: Any, names: Sequence[str] | None = None) -> None:
+        refuse_dask("X", X)
         if hasattr(X, "nnz"):
             raise TypeError("a sparse X cannot have categories or a formula; pass a data frame")
         own: list[Any] | None = None
@@ -118,6 +137,8 @@ class Frame:
         if len(names) != len(columns):
             raise ValueError(f"X has {len(columns)} columns, but {len(names)} were expected")
         self.columns = dict(zip(distinct_names(list(names)), columns, strict=True))
+        for name, column in self.columns.items():
+            refuse_dask(name, column)
         lengths = {len(column) for column in columns}
         if len(lengths) > 1:
             raise ValueError(f"the columns differ in length: {listing(sorted(lengths))}")
@@ -150,6 +171,7 @@ class Frame:
 def as_column(name: str, values: Any, categorical: bool = False) -> Column:
     if isinstance(values, Categories):
         return values
+    refuse_dask(name, values)
     if (array := _dictionary(values)) is not None:
         codes, levels = array.indices.cast("int32").fill_null(-1).to_numpy(), array.dictionary
         if array.type.ordered:

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import copy
 import math
 import sys
+from collections.abc import Callable
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -13,11 +16,12 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from gdlogit._data.checks import as_array, flag, integer, number, one_of
+from gdlogit._data.checks import as_array, flag, integer, is_dask, number, one_of, refuse_dask
 from gdlogit._data.design import Design, as_design
 from gdlogit._data.labels import require_no_missing
 from gdlogit._data.prediction import most_probable, predictions
 from gdlogit._data.source import LOG_PROBABILITY, PROBABILITY, SCORE
+from gdlogit._data.table import is_table
 from gdlogit._family import LINKS
 from gdlogit._fitting import Fitting
 from gdlogit._problem import Problem, pose
@@ -88,6 +92,7 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         """The design, and whether X is float32."""
         known = self.__dict__
         if not is_plain(X) or "feature_names_in_" in known:
+            refuse_dask("X", X)
             X = validate_data(self, _unmasked("X", X), reset=reset, **LENIENT)
         elif reset:
             self.n_features_in_ = X.shape[1]
@@ -97,9 +102,25 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         design.names = known.get("feature_names_in_")
         return design, X.dtype == np.float32
 
+    def _partitions(self, X: Any, reset: bool) -> Any:
+        """A Dask collection, checked by its columns. A frame must hold numbers, as in memory."""
+        if X.ndim != 2:
+            raise ValueError(f"X must be 2-dimensional; it has {X.ndim} dimensions")
+        is_frame = hasattr(X, "columns")
+        like = X._meta_nonempty if is_frame else np.zeros((1, X.shape[1]), X.dtype)
+        validate_data(self, like, reset=reset, **LENIENT)
+        return X.astype(np.float64) if is_table(like) else X
+
+    def _problem(self, X: Any, y: Any, weights: Any, reset: bool) -> Problem:
+        if is_dask(X):
+            return self._pose(self._partitions(X, reset), y, weights, self.class_weight)
+        y, design = self._labels(y), self._design(X, reset)[0]
+        return self._pose(design, y, as_weights(weights, design.n_rows), self.class_weight)
+
     def _labels(self, y: Any) -> Array:
         _require_labels(y)
         if type(y) is not np.ndarray or y.ndim != 1:
+            refuse_dask("y", y)
             names = self.__dict__.pop("feature_names_in_", None)  # a check of y alone resets them
             try:
                 y = validate_data(self, y=_unmasked("y", y))
@@ -111,14 +132,14 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         labels: Array = y
         return labels
 
-    def _pose(self, design: Design, y: Array, weights: Any, class_weight: Any) -> Problem:
+    def _pose(self, X: Any, y: Array, weights: Any, class_weight: Any) -> Problem:
         jobs = 0 if self.n_jobs is None else integer("n_jobs", self.n_jobs, -sys.maxsize)
         return pose(
-            design,
+            X,
             y,
             link=self.link,
             intercept=flag("fit_intercept", self.fit_intercept),
-            weights=as_weights(weights, design.n_rows),
+            weights=weights,
             class_weight=class_weight,
             n_threads=jobs if jobs > 0 else None,
         )
@@ -163,11 +184,28 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def _predict(self, X: Any, output: int, exact: bool = False) -> Array:
         if "coef_" not in self.__dict__:
             check_is_fitted(self, "coef_")
+        if is_dask(X):
+            return self._lazily(partial(self._frozen()._predict, output=output, exact=exact), X)
         (design, single), theta = self._design(X, reset=False), self._theta()
         width = len(theta) if output == SCORE else max(len(theta), 2)
         out = predictions(design, theta, width, output, one_of("link", self.link, LINKS))
         out = out[:, 0] if width == 1 else out
         return _as_single(out, output) if single and not exact else out
+
+    def _frozen(self) -> Self:
+        """A copy for lazy predictions, which a later fit must not change."""
+        frozen = type(self).__new__(type(self))
+        frozen.__dict__.update(copy.deepcopy(self.__dict__ | {"_history": None}))
+        del frozen._history
+        return frozen
+
+    def _lazily(self, method: Callable[[Any], Array], X: Any) -> Array:
+        from gdlogit._data.partitioned.prediction import lazily
+
+        X = self._partitions(X, reset=False)
+        row = X._meta_nonempty if hasattr(X, "columns") else np.zeros((1, X.shape[1]), X.dtype)
+        array: Array = lazily(method, X, method(row)[:0])
+        return array
 
     def decision_function(self, X: Any) -> Array:
         """The scores: one for each row or, with more than two classes, one for each class."""
@@ -183,8 +221,20 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def predict(self, X: Any) -> Array:
         """The most probable label for each row."""
+        if is_dask(X):
+            check_is_fitted(self, "coef_")
+            return self._lazily(self._frozen().predict, X)
         scores = self._predict(X, SCORE, exact=True)
         return most_probable(scores, np.asarray(self.classes_), self.link)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The share of these rows whose label is predicted."""
+        if not is_dask(X):
+            return float(super().score(X, y, sample_weight))
+        from gdlogit._data.partitioned.prediction import accuracy
+
+        check_is_fitted(self, "coef_")
+        return accuracy(self._frozen().predict, self._partitions(X, reset=False), y, sample_weight)
 
     def sparsify(self) -> Self:
         """Hold `coef_` as a sparse matrix."""
@@ -212,8 +262,7 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         """
         check_is_fitted(self, "coef_")
         with np.errstate(all="ignore"):
-            design = self._design(X, reset=False)[0]
-            problem = self._pose(design, self._labels(y), sample_weight, self.class_weight)
+            problem = self._problem(X, y, sample_weight, reset=False)
             if not np.array_equal(problem.source.outcome.classes, self.classes_):
                 raise ValueError("y has other classes than those that the estimator was fitted on")
             fitting = self._reviewed(problem)

@@ -15,7 +15,8 @@ from sklearn.model_selection import check_cv
 from sklearn.utils import metadata_routing
 
 from gdlogit._data.blocks import Dense
-from gdlogit._data.checks import as_array, flag, integer, number, one_of
+from gdlogit._data.checks import as_array, flag, integer, number, one_of, refuse_dask
+from gdlogit._data.memory import InMemory
 from gdlogit._estimators.base import Classifier, as_weights, emit
 from gdlogit._estimators.logistic import PENALTIES, LogisticRegression
 from gdlogit._estimators.scoring import log_loss_scores, take_rows, with_labels
@@ -126,14 +127,14 @@ class LogisticRegressionCV(Classifier):
             X, self.classes_ = cast(Dense, design.blocks[0]).X, whole.source.outcome.classes
             whole.source.moments()  # raises if X is not finite, naming its row rather than a fold's
             self.Cs_ = self._grid(whole)
-            splits, searched = list(self._splits(whole, X, y, for_splitter)), []
+            splits, searched = list(self._splits(whole.source.at_hand(), X, y, for_splitter)), []
             n_fits = len(splits) * len(self.l1_ratios_) * len(set(self.Cs_))
             with Progress(bool(self.verbose) or None, "cross-validation", n_fits) as plan.progress:
                 for train, test in splits:
                     train, test = (np.arange(len(y))[rows] for rows in (train, test))
                     fold = Fold(whole, train, warnings)
                     thetas, n_iter = self._search(fold, plan)
-                    scores = self._held_out_scores(whole, X, y, test, for_scorer, thetas)
+                    scores = self._held_out_scores(fold.source, X, y, test, for_scorer, thetas)
                     searched.append((thetas, n_iter, scores, fold.seen.all()))
             plan.progress = None
             if not searched:
@@ -178,8 +179,8 @@ class LogisticRegressionCV(Classifier):
             return np.logspace(-4, 4, integer("Cs", self.Cs, 1))
         return as_grid(self.Cs)
 
-    def _splits(self, whole: Problem, X: Any, y: Array, params: dict[str, Any]) -> Iterable[Any]:
-        counts = np.bincount(whole.source.outcome.label)
+    def _splits(self, source: InMemory, X: Any, y: Array, params: dict[str, Any]) -> Iterable[Any]:
+        counts = np.bincount(source.outcome.label)
         cv = min(5, max(2, int(counts.max()))) if self.cv is None else self.cv
         splits: Iterable[Any] = check_cv(cv, y, classifier=True).split(X, y, **params)
         if counts.min() > 1:
@@ -195,14 +196,14 @@ class LogisticRegressionCV(Classifier):
 
     def _held_out_scores(
         self,
-        whole: Problem,
+        source: InMemory,
         X: Any,
         y: Array,
         test: Indices,
         params: dict[str, Any],
         thetas: Floats,
     ) -> Floats:
-        if (present := whole.source.outcome.present) is not None:
+        if (present := source.outcome.present) is not None:
             test = test[present[test]]  # weight 0 is no row, to a scorer too
         if not len(test):
             return np.full(thetas.shape[:2], np.nan)
@@ -212,7 +213,7 @@ class LogisticRegressionCV(Classifier):
         }
         models = thetas.reshape(-1, *thetas.shape[2:])
         if self.scoring in ("auto", "neg_log_loss") and set(params) <= {"sample_weight"}:
-            scores = log_loss_scores(whole, X, test, params.get("sample_weight"), models)
+            scores = log_loss_scores(source, X, test, params.get("sample_weight"), models)
         else:
             scores = np.fromiter(self._scored(take_rows(X, test), y[test], params, models), float)
         return scores.reshape(thetas.shape[:2])
@@ -305,6 +306,7 @@ class LogisticRegressionCV(Classifier):
     def score(self, X: Any, y: Any, sample_weight: Any = None, **score_params: Any) -> float:
         """The accuracy on these rows, or the value of `scoring` if one was chosen."""
         params = self._route("score", sample_weight, score_params)[1]
+        refuse_dask("X", X)
         return float(self._scorer("score")(self, X, y, **params))
 
     def get_metadata_routing(self) -> Any:

@@ -97,8 +97,7 @@ class LogisticRegression(Classifier):
         """Fit the model. `sample_weight` holds frequencies: weight 0 is no row."""
         plan, (C, l1_ratio) = self._plan(), self._strength()
         with np.errstate(all="ignore"):
-            y, design = self._labels(y), self._design(X, reset=True)[0]
-            problem = self._pose(design, y, sample_weight, self.class_weight)
+            problem = self._problem(X, y, sample_weight, reset=True)
             fitting = Fitting(problem, C, l1_ratio, plan)
             if flag("warm_start", self.warm_start) and "coef_" in self.__dict__:
                 theta = self._theta()

@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from gdlogit._data.design import as_design
+from gdlogit._data.memory import InMemory
 from gdlogit._data.prediction import predictions
 from gdlogit._data.source import LOG_PROBABILITY
-from gdlogit._problem import Problem
 from gdlogit._types import Array, Floats, Indices
 
 LEAST_LOG_P = math.log(2.0**-52)
@@ -23,9 +23,9 @@ def take_rows(X: Any, rows: Indices) -> Any:
     return X.take(rows, 0) if type(X) is np.ndarray and X.flags.c_contiguous else X[rows]
 
 
-def log_loss_scores(whole: Problem, X: Any, test: Indices, weight: Any, thetas: Floats) -> Floats:
+def log_loss_scores(source: InMemory, X: Any, test: Indices, weight: Any, thetas: Floats) -> Floats:
     """scikit-learn's "neg_log_loss", clipping included, copying only a few rows at a time."""
-    source, totals = whole.source, np.zeros(len(thetas))
+    totals = np.zeros(len(thetas))
     width, link = len(source.outcome.classes), source.link.name.lower()
     share = np.ones(len(test)) if weight is None else weight / np.max(weight)
     step = max(HELD_AT_ONCE * source.design.n_rows // max(source.design.entries, 1), 64)

@@ -35,6 +35,7 @@ class Account:
     reweighted: bool
     n_rows: int
     size: int  # of theta
+    tol: float
 
 
 class Analysis:
@@ -73,7 +74,7 @@ class Analysis:
             return "the fit did not converge, so it has no standard errors or p-values"
         if account.size > MOST_PARAMETERS:
             return f"standard errors and p-values are limited to {MOST_PARAMETERS:,} parameters"
-        if account.solver.endswith("descent") or account.options["tol"] > 1e-8:
+        if account.solver.endswith("descent") or account.tol > 1e-8:
             distance = self.cached("distance", Fitted.distance)
             if not distance < 0.01:
                 return (
@@ -105,6 +106,8 @@ class Analysis:
 
     @classmethod
     def restore(cls, state: dict[str, Any]) -> Analysis:
-        analysis = cls(Account(**state["account"]), None)
+        options = dict(state["account"]["options"])  # which hold tol, in older pickles
+        account = {"tol": options.pop("tol", None)} | state["account"] | {"options": options}
+        analysis = cls(Account(**account), None)
         analysis.kept = dict(state["kept"])
         return analysis

@@ -38,10 +38,9 @@ def covariance_root(
         words = f"robust ({kind})"
     else:
         same_index(X=fitted.problem, cluster=cluster)
-        groups, G = fitted.source.clusters(cluster, fitted.problem.kept)
+        root, G = information.clustered(cluster)
         if G < 2:
             raise ValueError("cluster has a single label; clustered errors need several")
-        root = information.clustered(groups)
         factor = G / (G - 1) * ((n - 1) / (n - rank) if kind == "HC1" else 1)
         words = f"clustered ({kind}, {G:,} clusters)"
     if kind != "classical":
@@ -55,10 +54,7 @@ def _require_spread(fitted: Fitted, root: Floats, known: Flags) -> None:
     robust, classical = (
         standard_errors(fitted.as_params(r)) for r in (root, fitted.information().root)
     )
-    frequency = fitted.outcome.frequency
-    if (robust * math.sqrt(1 if frequency is None else frequency.max()) < 1e-6 * classical)[
-        known
-    ].any():
+    if (robust * math.sqrt(fitted.outcome.top_frequency) < 1e-6 * classical)[known].any():
         raise NotAvailable(
             "the sandwich standard errors vanish, since the model fits each row or cluster exactly"
         )

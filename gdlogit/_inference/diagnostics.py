@@ -2,19 +2,38 @@
 
 from __future__ import annotations
 
+from functools import partial
+from typing import Any
+
 import numpy as np
 
 from gdlogit._data.checks import one_of
+from gdlogit._data.memory import InMemory
 from gdlogit._inference.fitted import Fitted
 from gdlogit._inference.information import variances
-from gdlogit._inference.rowwise import Binary, least_losses, left_out, times
+from gdlogit._inference.rowwise import Binary, Rowwise, contrasts, least_losses, left_out, times
 from gdlogit._types import Floats
 
 RESIDUALS = "deviance", "pearson", "response", "working"
 
 
-def residuals(fitted: Fitted, kind: str) -> Floats:
-    rows, evidence = fitted.rowwise(), fitted.outcome.evidence()
+def residuals(fitted: Fitted, kind: str) -> Any:
+    theta, evidence = contrasts(fitted.theta), fitted.outcome.evidence()
+    return fitted.source.map_rows(partial(_residuals, theta, evidence, kind))
+
+
+def leverage(fitted: Fitted) -> Any:
+    theta, root = contrasts(fitted.theta), fitted.information().root
+    return fitted.source.map_rows(partial(_leverage, theta, root))
+
+
+def cooks_distance(fitted: Fitted) -> Any:
+    theta, root = contrasts(fitted.theta), fitted.information().root
+    return fitted.source.map_rows(partial(_cooks_distance, theta, root, fitted.outcome.evidence()))
+
+
+def _residuals(theta: Floats, evidence: float, kind: str, part: InMemory) -> Floats:
+    rows = Rowwise(part, theta)
     at, shares = rows.response, rows.counts / rows.weight[:, None]
     if isinstance(at, Binary):
         p, q = at.p[:, 0], np.exp(-at.other[0])
@@ -34,16 +53,15 @@ def residuals(fitted: Fitted, kind: str) -> Floats:
     return times(size, np.sign(miss)) if isinstance(at, Binary) else size
 
 
-def leverage(fitted: Fitted) -> Floats:
-    Q = variances(fitted.source, fitted.information().root)
-    h: Floats = np.einsum("ikj,ijk->i", fitted.rowwise().information_matrices(), Q)
+def _leverage(theta: Floats, root: Floats, part: InMemory) -> Floats:
+    W = Rowwise(part, theta).information_matrices()
+    h: Floats = np.einsum("ikj,ijk->i", W, variances(part, root))
     return h
 
 
-def cooks_distance(fitted: Fitted) -> Floats:
+def _cooks_distance(theta: Floats, root: Floats, evidence: float, part: InMemory) -> Floats:
     """How far one Newton step would move the fit without the row, in the information's metric."""
-    rows, root = fitted.rowwise(), fitted.information().root
-    Q = variances(fitted.source, root)
+    rows, Q = Rowwise(part, theta), variances(part, root)
     u = left_out(rows.gradient, rows.information_matrices(), Q, 1.0)
-    distance: Floats = np.einsum("ik,ikj,ij->i", u, Q, u) * fitted.outcome.evidence() / len(root)
+    distance: Floats = np.einsum("ik,ikj,ij->i", u, Q, u) * evidence / len(root)
     return distance

@@ -9,7 +9,7 @@ import numpy as np
 
 from gdlogit._data.encoding import Encoding
 from gdlogit._data.factor import Factor
-from gdlogit._data.source import Source
+from gdlogit._data.memory import InMemory
 from gdlogit._data.table import Categories, Column, Table, as_column
 from gdlogit._inference.fitted import Fitted
 from gdlogit._inference.rowwise import Binary, Multinomial, contrasts, response, times
@@ -68,25 +68,25 @@ class _Means:
     def __init__(self, fitted: Fitted, separated: Flags) -> None:
         diverging = np.flatnonzero(np.atleast_2d(separated).any(axis=0))
         self.separated = diverging + fitted.units.first_term
-        self.source = fitted.source
+        self.source = fitted.source.in_memory("computing marginal effects")
         self.theta = contrasts(fitted.units.uncentred(fitted.theta))
-        weight = fitted.outcome.row_weight()
+        weight = self.source.outcome.row_weight()
         weight = np.ones(self.source.design.n_rows) if weight is None else weight
         self.weight, self.K = weight / weight.sum(), len(self.theta)
         self.outcomes, self.scores = range(1 if self.K == 1 else self.K + 1), range(self.K)
 
-    def response(self, source: Source) -> Binary | Multinomial:
+    def response(self, source: InMemory) -> Binary | Multinomial:
         theta = self.theta.copy()
         theta[:, 0] += theta[:, 1:] @ source.design.centre
         offset = 0 if source.offset is None else source.offset[:, None]
         return response(source.link, source.scores(theta) + offset)
 
-    def project(self, source: Source, weight: Floats, by_row: Floats) -> Floats:
+    def project(self, source: InMemory, weight: Floats, by_row: Floats) -> Floats:
         sums = source.project(times(weight, by_row))
         sums[1:] += sums[0] * source.design.centre
         return sums
 
-    def probability(self, source: Source, weight: Floats) -> Floats:
+    def probability(self, source: InMemory, weight: Floats) -> Floats:
         at = self.response(source)
         gradient = [
             np.ravel([self.project(source, weight, at.slope(m, k)) for k in self.scores])

@@ -6,9 +6,11 @@ The prior vanishes where scores run away, so the optimum is finite even under se
 from __future__ import annotations
 
 import math
+from functools import partial
 
 import numpy as np
 
+from gdlogit._data.memory import InMemory
 from gdlogit._data.source import NOTHING
 from gdlogit._family import Loss
 from gdlogit._inference.information import Information, variances
@@ -45,9 +47,8 @@ class Jeffreys(Objective):
         if information is None or information.is_singular:
             point.value = math.inf
             return point
-        rows, root = Rowwise(source, contrasts(theta)), information.root
-        slope = rows.response.information_slope(variances(source, root)) * rows.weight[:, None]
-        pull = np.array([source.project(by_row) for by_row in slope.T])
+        root = information.root
+        pull = source.total(partial(_prior_gradient, contrasts(theta), root))
         volume = information.log_determinant + len(root) * math.log(self.evidence)
         point.value -= volume / (2 * self.evidence)
         point.gradient -= with_baseline(pull, self.classes) / (2 * self.evidence)
@@ -60,3 +61,10 @@ class Jeffreys(Objective):
         method = Subspace(self, goal, lambda: self.root)
         method.name = "Fisher scoring with L-BFGS"
         return method
+
+
+def _prior_gradient(theta: Floats, root: Floats, part: InMemory) -> Floats:
+    """Of the information's log-determinant, given the root of its inverse."""
+    rows = Rowwise(part, theta)
+    slope = rows.response.information_slope(variances(part, root)) * rows.weight[:, None]
+    return np.array([part.project(by_row) for by_row in slope.T])

@@ -10,7 +10,7 @@ import numpy as np
 from gdlogit._family import Loss
 from gdlogit._inference.firth import Jeffreys
 from gdlogit._inference.information import Information
-from gdlogit._inference.rowwise import Rowwise, contrasts, with_baseline
+from gdlogit._inference.rowwise import contrasts, with_baseline
 from gdlogit._objective import Objective
 from gdlogit._problem import Problem
 from gdlogit._scaling import Units
@@ -32,9 +32,6 @@ class Fitted:
         """The data is not copied, so the caller may have edited it since."""
         loss = self.source.sums(self.theta, Loss.CROSS_ENTROPY).item(0)
         return math.isclose(loss, self.loss, rel_tol=1e-10, abs_tol=1e-10) or not self.loss < np.inf
-
-    def rowwise(self) -> Rowwise:
-        return Rowwise(self.source, contrasts(self.theta))
 
     def information(self, observed: bool = False) -> Information:
         if observed not in self._information:

@@ -13,7 +13,8 @@ from typing import Any
 
 import numpy as np
 
-from gdlogit._data.source import HESSIAN, Source
+from gdlogit._data.memory import InMemory
+from gdlogit._data.source import HESSIAN
 from gdlogit._family import Link, Loss
 from gdlogit._inference.rowwise import Rowwise, left_out
 from gdlogit._objective import Objective
@@ -59,11 +60,11 @@ class Information:
             raise ValueError("HC2 and HC3 are undefined, since a row has a leverage of 1; use HC1")
         return self._around(meat)
 
-    def clustered(self, groups: Any) -> Floats:
-        """`groups` numbers the rows' clusters."""
-        scores = self.source.total(partial(_cluster_scores, self.theta, self.remainders), groups)
-        meat = scores.T @ scores
-        return self._around(meat if isinstance(meat, np.ndarray) else meat.toarray())
+    def clustered(self, labels: Any) -> tuple[Floats, int]:
+        """With the number of clusters."""
+        kernel = partial(_cluster_scores, self.theta, self.remainders)
+        meat, count = self.source.cluster_products(kernel, labels)
+        return self._around(meat), count
 
     def _around(self, meat: Floats) -> Floats:
         values, vectors = np.linalg.eigh(self.whitener @ meat @ self.whitener.T)
@@ -71,7 +72,7 @@ class Information:
         return self._on_terms((vectors * np.sqrt(values)).T @ self.whitener)
 
 
-def variances(source: Source, root: Floats) -> Floats:
+def variances(source: InMemory, root: Floats) -> Floats:
     """The covariance of each row's scores."""
     n, K = source.design.n_rows, root.shape[1]
     Q, step = np.zeros((n, K, K)), max(1, 8_000_000 // (n * K))
@@ -82,11 +83,7 @@ def variances(source: Source, root: Floats) -> Floats:
     return Q
 
 
-def _extended(source: Source, remainders: Floats) -> Source:
-    return source.with_columns(source.scores(remainders)) if len(remainders) else source.by_rows()
-
-
-def _gram(source: Source, K: int, weight: Callable[[int, int], Floats]) -> Floats:
+def _gram(source: InMemory, K: int, weight: Callable[[int, int], Floats]) -> Floats:
     """The upper triangle of a matrix whose block (k, j) is [1, X]' diag(weight(k, j)) [1, X]."""
     terms = source.design.width + 1
     blocks = np.zeros((K, terms, K, terms))
@@ -96,16 +93,16 @@ def _gram(source: Source, K: int, weight: Callable[[int, int], Floats]) -> Float
     return blocks.reshape(K * terms, -1)
 
 
-def _information(theta: Floats, observed: bool, remainders: Floats, source: Source) -> Floats:
+def _information(theta: Floats, observed: bool, remainders: Floats, source: InMemory) -> Floats:
     if len(theta) == 1 and not len(remainders) and (observed or source.link is Link.LOGIT):
         terms = theta.size  # this is the Hessian, which takes a single pass
         return source.sums(theta, Loss.CROSS_ENTROPY, HESSIAN)[1 + terms :].reshape(terms, terms)
     weight = partial(Rowwise(source, theta).information, observed=observed)
-    return _gram(_extended(source, remainders), len(theta), weight)
+    return _gram(source.with_scores(remainders), len(theta), weight)
 
 
 def _meat(
-    theta: Floats, observed: bool, remainders: Floats, root: Floats, power: float, source: Source
+    theta: Floats, observed: bool, remainders: Floats, root: Floats, power: float, source: InMemory
 ) -> Floats:
     rows, frequency = Rowwise(source, theta), source.outcome.frequency
     # A row of frequency f is f observations, each with its share of the gradient and leverage.
@@ -114,14 +111,14 @@ def _meat(
     if power:
         W = rows.information_matrices(observed) * share[:, None, None]
         u = left_out(u, W, variances(source, root), power)
-    return _gram(_extended(source, remainders), len(theta), lambda k, j: share * u[:, k] * u[:, j])
+    return _gram(source.with_scores(remainders), len(theta), lambda k, j: share * u[:, k] * u[:, j])
 
 
-def _cluster_scores(theta: Floats, remainders: Floats, source: Source, groups: Indices) -> Any:
+def _cluster_scores(theta: Floats, remainders: Floats, source: InMemory, groups: Indices) -> Any:
     from scipy import sparse
 
     n, parts = source.design.n_rows, []
-    blocks = _extended(source, remainders).design.blocks
+    blocks = source.with_scores(remainders).design.blocks
     for u in Rowwise(source, theta).gradient.T:
         A = sparse.csr_array((u, (groups, np.arange(n))), (groups.max() + 1, n))
         parts += [A @ np.ones((n, 1)), *(block.left_multiplied(A) for block in blocks)]

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gdlogit._data.source import Source
+from gdlogit._data.memory import InMemory
 from gdlogit._family import Loss
 from gdlogit._inference.firth import Jeffreys
 from gdlogit._inference.fitted import Fitted
-from gdlogit._inference.rowwise import contrasts, least_losses
+from gdlogit._inference.rowwise import Rowwise, contrasts, least_losses
 from gdlogit._inference.summary import Summary, Tabular
 from gdlogit._inference.wald import Test, chi_squared_test, critical_value
 from gdlogit._objective import Objective, Point
@@ -51,8 +51,7 @@ class TermTests(Tabular):
 
 def _on_columns(fitted: Fitted, columns: Indices) -> Objective:
     """The plain likelihood of the intercept and these columns."""
-    source, nothing = fitted.source, np.zeros(len(columns) + 1)
-    source = source.over(source.design.columns(columns, source.n_threads))
+    source, nothing = fitted.source.columns(columns), np.zeros(len(columns) + 1)
     return Objective(
         source, Loss.CROSS_ENTROPY, Penalty(nothing, nothing), fitted.objective.intercept
     )
@@ -65,12 +64,12 @@ def null_loss(fitted: Fitted) -> float:
     if fitted.firth:
         method = Jeffreys(null).method(Goal())
         return minimize(method, method.begin(null.null_theta())).point.loss
-    if null.source.offset is not None:
+    if null.source.has_offset:
         return solve(null, Goal(1e-14)).point.loss
     return float(least_losses(np.array([fitted.outcome.class_totals]))[0])
 
 
-def least_loss(source: Source) -> float:
+def least_loss(source: InMemory) -> float:
     outcome = source.outcome
     if outcome.weight is None or outcome.failures is None:
         return 0.0
@@ -177,14 +176,14 @@ def _with_zeros(fitted: Fitted, held: Indices) -> Test:
 
 def require_nested(larger: Fitted, smaller: Fitted) -> None:
     """The larger model must be able to give the smaller one's scores, on the same outcomes."""
-    a, b = larger.outcome, smaller.outcome
+    source, other = (f.source.in_memory("comparing two fits row by row") for f in (larger, smaller))
+    a, b = source.outcome, other.outcome
     rowwise = [(getattr(a, name), getattr(b, name)) for name in ("label", "weight", "failures")]
-    rowwise.append((larger.problem.kept_rows(), smaller.problem.kept_rows()))
-    if not all(np.array_equal(one, other) for one, other in rowwise):
+    rowwise.append((source.kept_rows(), other.kept_rows()))
+    if not all(np.array_equal(*pair) for pair in rowwise):
         raise ValueError("the two models must be fitted to the same rows, outcomes and weights")
-    source, rows = larger.source, larger.rowwise()
-    z = smaller.source.scores(contrasts(smaller.theta))
-    for offset, sign in (smaller.source.offset, 1), (source.offset, -1):
+    rows, z = Rowwise(source, contrasts(larger.theta)), other.scores(contrasts(smaller.theta))
+    for offset, sign in (other.offset, 1), (source.offset, -1):
         z += 0 if offset is None else sign * offset[:, None]
     W, root, rest = rows.information_matrices(), larger.information().root, z
     for _ in range(2):  # regress, and mend the rounding error

@@ -11,7 +11,7 @@ from functools import cached_property
 
 import numpy as np
 
-from gdlogit._data.source import Source
+from gdlogit._data.memory import InMemory
 from gdlogit._family import Link
 from gdlogit._runtime.dispatch import core
 from gdlogit._types import Floats
@@ -102,7 +102,7 @@ def response(link: Link, z: Floats) -> Binary | Multinomial:
 class Rowwise:
     """The same with the outcomes and their weights."""
 
-    def __init__(self, source: Source, theta: Floats) -> None:
+    def __init__(self, source: InMemory, theta: Floats) -> None:
         self.outcome, self.K = source.outcome, len(theta)
         z = source.scores(theta)
         if source.offset is not None:

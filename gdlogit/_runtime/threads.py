@@ -7,7 +7,9 @@ from __future__ import annotations
 
 import os
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import TYPE_CHECKING, Generic, TypeVar
 
 import numpy as np
@@ -18,13 +20,26 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 Chunk = tuple[int, int]
 
+_in_task = ContextVar("in_task", default=False)
 _pools: dict[int, ThreadPoolExecutor] = {}  # by size; fits in several threads share them
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_pools.clear)  # the threads stayed with the parent
 
 
+@contextmanager
+def one_thread() -> Iterator[None]:
+    """For a task of Dask's, which runs as many of them as there are cores."""
+    token = _in_task.set(True)
+    try:
+        yield
+    finally:
+        _in_task.reset(token)
+
+
 def default_threads() -> int:
     """The cores that this process may use. joblib and Dask set OMP_NUM_THREADS in workers."""
+    if _in_task.get():
+        return 1
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     limit = os.environ.get("OMP_NUM_THREADS", "")
     return min(cores or 1, int(limit)) if limit.isdecimal() and int(limit) else cores or 1

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from gdlogit._family import Loss
 from gdlogit._objective import Objective, Point
+from gdlogit._solvers.few_passes import in_few_passes
 from gdlogit._solvers.hessian import MOST_PARAMETERS, hessian_cost
 from gdlogit._solvers.lbfgs import LBFGS
 from gdlogit._solvers.loop import DEFAULT_TOL, Goal, Method, Run, minimize
@@ -32,6 +33,8 @@ def choose_method(objective: Objective, goal: Goal, solver: str = "auto") -> Met
 
 
 def on_all_terms(objective: Objective, goal: Goal) -> Method:
+    if objective.source.gathered:
+        return in_few_passes(objective, goal)
     return (Newton if hessian_cost(objective) < CHEAP else LBFGS)(objective, goal)
 
 
@@ -50,12 +53,16 @@ def first_point(method: Method, init: Floats | None = None) -> Point:
     point = method.begin(theta)
     if theta is null or (objective.intercept and point.value < _entropy(objective)):
         return point
+    if (stride := objective.source.gathered) and point.value < objective.sample(stride).at(
+        null
+    ).value:
+        return point
     return min(method.begin(null), point, key=lambda p: p.value)
 
 
 def _entropy(objective: Objective) -> float:
     """The loss without slopes, if there is no offset."""
-    if objective.source.offset is not None:
+    if objective.source.has_offset:
         return 0
     totals = objective.source.outcome.class_totals
     return -sum(total * math.log(total / objective.total_weight) for total in totals)

@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import math
+from operator import methodcaller
 
 import numpy as np
 
-from gdlogit._data.blocks import Dense
-from gdlogit._data.design import Design
 from gdlogit._data.source import DIAGONAL, HESSIAN
 from gdlogit._objective import Objective, Point
 from gdlogit._runtime.dispatch import core
@@ -94,7 +93,7 @@ class TwoLevel(SharedGram):
         source, classes = self.objective.source, objective.classes
         self.span = np.vstack([np.zeros(objective.shape[1]), anchor.theta])
         self.span[:, 0] = np.arange(classes + 1) == 0
-        scores = source.over(Design([Dense(source.scores(self.span[1:]))])).sample(stride)
+        scores = source.derived(methodcaller("with_scores", self.span[1:], alone=True))
         self.cost += self.objective.cost() + scores.cost(classes, HESSIAN)
         theta = np.hstack([anchor.theta[:, :1], np.eye(classes)])
         sums = scores.sums(theta, objective.loss, HESSIAN)[1 + theta.size :]

@@ -18,7 +18,7 @@ class FullBatch(FirstOrder):
 
     def begin(self, theta: Floats) -> Point:
         # A point's gradient already has the ridge's in it.
-        self.prepare(self.objective.source.rows, np.zeros(1), theta)
+        self.prepare(self.objective.source.at_hand().rows, np.zeros(1), theta)
         self.floor = self.update.rate
         self.streak = 0  # steps since the momentum was last cleared
         return self.objective.at(theta)

@@ -82,8 +82,8 @@ class Hessian:
 
     def _of_loss(self, loss: Loss) -> Floats:
         source, theta, rank = self.objective.source, self.anchor.theta, self.objective.rank
-        if self._uses_remainders() and rank.remainder_values is not None:
-            source, self.basis = source.with_columns(rank.remainder_values), rank.basis()
+        if self._uses_remainders():
+            source, self.basis = rank.extended(source), rank.basis()
             theta = np.pad(theta, [(0, 0), (0, len(rank.remainders))])
         return source.sums(theta, loss, HESSIAN)[1 + theta.size :].reshape(theta.size, theta.size)
 

@@ -37,9 +37,11 @@ class Ladder:
 
     def sample_stride(self, parameters: int, cost: float) -> int:
         """A sample that costs under half a pass, unless it needs more rows for its parameters."""
-        rows = max(8 * parameters, 16 * RUN)
+        source, rows = self.objective.source, max(8 * parameters, 16 * RUN)
+        if source.gathered:
+            return source.gathered if source.gathered * rows <= source.design.n_rows else 1
         affordable = math.ceil(cost / (0.4 * self.objective.cost()))
-        return max(1, min(self.objective.source.design.n_rows // rows, affordable))
+        return max(1, min(source.design.n_rows // rows, affordable))
 
     def is_ample(self) -> bool:
         """Whether the sample's Hessian is close enough to give a step its length, too."""
@@ -62,7 +64,9 @@ class Ladder:
                 self.metric, self.stride = quadratic_model(objective, point), 1
 
     def next_stride(self) -> int:
-        return self.stride if self.cheap_kind else max(self.stride // 8, 1)
+        if self.cheap_kind:
+            return self.stride
+        return 1 if self.objective.source.gathered else max(self.stride // 8, 1)
 
     def climbing_price(self) -> float:
         return self.price(self.next_stride()) if self.cheap_kind or self.stride > 1 else math.inf

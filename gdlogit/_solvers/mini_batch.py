@@ -24,7 +24,7 @@ class MiniBatch(FirstOrder):
     random: Generator
 
     def begin(self, theta: Floats) -> Point:
-        self.source = self.objective.source.by_rows()
+        self.source = self.objective.source.in_memory("shuffling rows into mini-batches").by_rows()
         self.order = self.source.outcome.present_rows()
         self.batch_size = min(self.settings.batch_size or 1, len(self.order))
         self.prepare(self.source.rows, self.objective.penalty.ridge, theta)

@@ -23,7 +23,7 @@ def discriminant(objective: Objective, point: Point, step: Floats) -> Floats:
     """
     source = objective.source
     plain = objective.classes == 1 and objective.intercept and objective.convex
-    if not plain or source.link is not Link.LOGIT or source.offset is not None:
+    if not plain or source.link is not Link.LOGIT or source.has_offset:
         return step
     share = source.outcome.class_totals[1] / objective.total_weight
     if np.count_nonzero(point.theta) > 1 or abs(point.gradient.item(0)) > 1e-6 * point.value:
@@ -39,13 +39,7 @@ def discriminant(objective: Objective, point: Point, step: Floats) -> Floats:
 
 def fit_samples(objective: Objective, theta: Floats) -> Floats:
     """Newton's method on the smallest useful sample, then one step on each larger one."""
-    outcome = objective.source.outcome
-    rarest = min(outcome.class_totals) / objective.total_weight * len(outcome.label)
-    largest = rarest / (EVENTS_PER_TERM * objective.shape[1])
-    strides = [s for s in (4096, 512, 64, 8) if s <= largest and len(outcome.label) >= 1000 * s]
-    if not strides or hessian_cost(objective, strides[0]) > objective.cost():
-        return theta
-    start = theta
+    start, strides = theta, _strides(objective)
     for stride in strides:
         sample = objective.sample(stride)
         point = sample.at(theta, HESSIAN)
@@ -53,6 +47,18 @@ def fit_samples(objective: Objective, theta: Floats) -> Floats:
             return start
         theta = _improve(sample, point, steps=10 if stride == strides[0] else 1)
     return theta
+
+
+def _strides(objective: Objective) -> list[int]:
+    source, n_rows = objective.source, objective.source.design.n_rows
+    rarest = min(source.outcome.class_totals) / objective.total_weight * n_rows
+    largest = rarest / (EVENTS_PER_TERM * objective.shape[1])
+    if least := source.gathered:  # a pass is dear, so even a rough start pays
+        thinner = [s for s in (64 * least, 8 * least) if s <= min(largest, n_rows / 1000)]
+        worthwhile = least <= 5 * largest and hessian_cost(objective, least) < 30 * objective.cost()
+        return [*thinner, least] if worthwhile else []
+    strides = [s for s in (4096, 512, 64, 8) if s <= min(largest, n_rows / 1000)]
+    return strides if strides and hessian_cost(objective, strides[0]) <= objective.cost() else []
 
 
 def _improve(sample: Objective, point: Point, steps: int) -> Floats:

@@ -8,6 +8,8 @@ from dataclasses import replace
 import numpy as np
 
 from gdlogit._data.design import Design
+from gdlogit._data.memory import InMemory
+from gdlogit._data.source import Source
 from gdlogit._objective import Objective, Point
 from gdlogit._solvers.loop import Goal, Method, StopReason, minimize
 from gdlogit._types import Floats, Indices
@@ -21,7 +23,7 @@ class WorkingSet(Method):
     name = "proximal Newton on a working set"
     max_iter = 200
     close = False  # whether the start is known to be near the optimum
-    design: Design  # a copy of the chosen terms' columns
+    part: Source  # of the chosen terms' columns
 
     def __init__(
         self, objective: Objective, goal: Goal, solver: Callable[[Objective, Goal], Method]
@@ -33,7 +35,7 @@ class WorkingSet(Method):
 
     def inherit(self, previous: Method) -> None:
         if isinstance(previous, WorkingSet) and len(previous.terms) > 1:
-            self.terms, self.design = previous.terms, previous.design
+            self.terms, self.part = previous.terms, previous.part
         self.close = True
 
     def assess(self, point: Point) -> StopReason | None:
@@ -52,7 +54,7 @@ class WorkingSet(Method):
         self.choose(0.95 if last else 0.85, max(room, LEAST_GROWTH))
         theta, gradient = point.theta.take(self.terms, 1), point.gradient.take(self.terms, 1)
         inner = Point(theta, point.value, point.loss, gradient)
-        if self.design is self.objective.source.design:
+        if self.part is self.objective.source:
             return self.solve(inner, rough=0)
         rough = 1e-2 if n_needed == 1 else 3e-4 if self.n_missed > n_needed else 1e-5
         return self.objective.at(self.widened(self.solve(inner, 0 if last else rough)))
@@ -64,18 +66,24 @@ class WorkingSet(Method):
         new = np.sort(likely[np.argsort(-outside[likely], kind="stable")[:room]])
         kept = np.flatnonzero(self.urge[self.terms] > threshold)
         if len(kept) + len(new) > self.objective.shape[1] / 2:  # not worth a copy
-            self.terms, self.design = np.arange(self.objective.shape[1]), source.design
-        elif source.design.sparse or len(self.terms) == 1 or len(self.design.blocks) > 3:
+            self.terms, self.part = np.arange(self.objective.shape[1]), source
+        elif (
+            len(self.terms) > 1 and isinstance(self.part, InMemory) and _can_grow(self.part.design)
+        ):
+            self.grow(self.part, kept, new)
+        else:
             self.terms = np.union1d(self.terms[kept], new)
-            self.design = source.design.columns(self.terms[1:] - 1, source.n_threads)
-        else:  # reading the copy is cheaper than reading X
-            if len(kept) < 0.8 * len(self.terms):
-                self.terms = self.terms[kept]
-                self.design = self.design.columns(kept[1:] - 1, source.n_threads)
-            if len(new):
-                added = source.design.columns(new - 1, source.n_threads)
-                self.terms = np.append(self.terms, new)
-                self.design = Design([*self.design.blocks, *added.blocks])
+            self.part = source.columns(self.terms[1:] - 1)
+
+    def grow(self, part: InMemory, kept: Indices, new: Indices) -> None:
+        """Reading the copy is cheaper than reading X."""
+        if len(kept) < 0.8 * len(self.terms):
+            self.terms, part = self.terms[kept], part.with_only(kept[1:] - 1)
+        if len(new):
+            added = self.objective.source.at_hand().with_only(new - 1)
+            self.terms = np.append(self.terms, new)
+            part = part.over(Design([*part.design.blocks, *added.design.blocks]))
+        self.part = part
 
     def solve(self, start: Point, rough: float) -> Point:
         goal = Goal(
@@ -85,8 +93,8 @@ class WorkingSet(Method):
             rough,
         )
         part = self.objective
-        if self.design is not part.source.design:
-            part = part.on_terms(self.terms, self.design)
+        if self.part is not part.source:
+            part = part.on_terms(self.terms, self.part)
         run = minimize(self.solver(part, goal), start)
         self.outcome = run.reason if not rough or run.reason is StopReason.SEPARATION else None
         if self.outcome is StopReason.MAX_ITER:
@@ -97,6 +105,10 @@ class WorkingSet(Method):
         theta = np.zeros(self.objective.shape)
         theta[:, self.terms] = inner.theta
         return theta
+
+
+def _can_grow(design: Design) -> bool:
+    return not design.sparse and len(design.blocks) <= 3
 
 
 def _urge(point: Point, lasso: Floats) -> Floats:

@@ -29,7 +29,7 @@ class Sample:
         if weights is not None:
             weight = np.nan_to_num(np.asarray(weights, np.float64))
             weight = row_values("weights", weight, table.n_rows, low=0)
-        self.kept = ~table.gaps(allowed=True) & (weight > 0)
+        self.kept = ~table.gaps() & (weight > 0)
         if not self.kept.any():
             raise ValueError("X has no complete row")
         self.table, self.weight = table[self.kept], weight[self.kept]

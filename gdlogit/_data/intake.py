@@ -1,0 +1,68 @@
+"""From the caller's data to a source."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+from gdlogit._data.checks import row_values
+from gdlogit._data.design import as_design
+from gdlogit._data.encoding import Encoding
+from gdlogit._data.formula import Formula
+from gdlogit._data.memory import InMemory
+from gdlogit._data.missing import OriginalRows, complete
+from gdlogit._data.outcome import as_outcome
+from gdlogit._data.reading import Reading
+from gdlogit._data.table import Table, is_table
+from gdlogit._family import Link
+
+NO_COMPLETE_ROW = "every row has a missing value; leave out the columns that are empty"
+
+
+@dataclass(slots=True)
+class Intake:
+    """The options that say how to read the data, wherever it is."""
+
+    names: Any
+    terms: Formula | Encoding | None
+    categorical: Any
+    baseline: Any
+    drops: bool
+    intercept: bool
+    class_weight: Any
+    event: Any
+    link: Link
+    n_threads: int | None
+
+    def reads_columns(self, X: Any) -> bool:
+        plain = self.terms is None and self.categorical is None and self.baseline is None
+        return not plain or is_table(X)
+
+    def reading(self, X: Any) -> Reading:
+        return Reading(X, self.names, self.terms, self.categorical, self.baseline)
+
+
+def from_memory(
+    intake: Intake, X: Any, by_row: dict[str, Any]
+) -> tuple[InMemory, Encoding | None, Table | None]:
+    """The source, its encoding, and the table that was encoded."""
+    reading = intake.reading(X) if intake.reads_columns(X) else None
+    X, by_row, kept = complete(reading.table if reading else X, by_row, intake.drops)
+    if kept is not None and len(kept) and not kept.any():
+        raise ValueError(NO_COMPLETE_ROW)
+    with OriginalRows(kept):
+        data, offset = X if reading else as_design(X, intake.names), by_row.pop("offset")
+        if not data.n_rows:
+            raise ValueError("X has no rows")
+        outcome = as_outcome(
+            n_rows=data.n_rows, class_weight=intake.class_weight, event=intake.event, **by_row
+        )
+        design, encoding = (
+            reading.encode(X, intake.intercept, outcome.present) if reading else (data, None)
+        )
+        offset = None if offset is None else row_values("offset", offset, design.n_rows)
+    if intake.intercept:
+        design = design.centred(outcome.probe_rows())
+    source = InMemory(design, outcome, offset, intake.link, intake.n_threads)
+    source.kept = kept
+    return source, encoding, X if reading else None

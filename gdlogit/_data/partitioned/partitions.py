@@ -1,0 +1,208 @@
+"""X and its row-wise arguments, paired by partition; and tasks over them, which Dask runs."""
+
+from __future__ import annotations
+
+import copy
+import math
+import uuid
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial, reduce
+from operator import add
+from typing import Any, TypeVar
+
+import dask.array
+import numpy as np
+from dask.delayed import Delayed
+from dask.highlevelgraph import HighLevelGraph
+from dask.task_spec import Task, TaskRef
+
+from gdlogit._data.checks import is_dask
+from gdlogit._data.missing import OriginalRows
+from gdlogit._data.partitioned.pieces import Pieces, is_frame, of_collection, of_frames, of_memory
+from gdlogit._data.partitioned.rows import Rows, length
+from gdlogit._runtime.threads import one_thread
+from gdlogit._types import Array
+
+T = TypeVar("T")
+Kernel = Callable[[int, Rows], T]  # of a partition's number and its rows
+FAN_IN = 8
+
+
+class Misaligned(ValueError):
+    """Partitions that were paired on trust turn out to differ in length."""
+
+
+class Partitions:
+    aligned = False
+
+    def __init__(self, X: Any, by_row: dict[str, Any], n_threads: int | None = None) -> None:
+        """Lengths that are not known cost a pass, so equally many partitions are first trusted."""
+        self.given = {"X": X} | {name: v for name, v in by_row.items() if v is not None}
+        self.n_threads, values = n_threads, self.given.values()
+        if all(is_frame(value) and value.npartitions == X.npartitions for value in values):
+            self.pieces = [of_frames(self.given)]
+            return
+        if all(map(is_dask, values)):
+            self.pieces = [of_collection(*item) for item in self.given.items()]
+            known = {tuple(p.lengths) for p in self.pieces if p.lengths is not None}
+            if len(known) <= 1 and len({len(p.tasks) for p in self.pieces}) == 1:
+                return
+        self.align()
+
+    def __len__(self) -> int:
+        return len(self.pieces[0].tasks)
+
+    @property
+    def lengths(self) -> list[int] | None:
+        return self.pieces[0].lengths
+
+    def align(self) -> None:
+        """Cut everything as X is cut."""
+        self.aligned = True
+        self.pieces = [self._measured(of_collection("X", self.given["X"]))]
+        for name, value in list(self.given.items())[1:]:
+            self.pieces = self.beside(name, value).pieces
+
+    def beside(self, name: str, value: Any) -> Partitions:
+        """With one more row-wise argument."""
+        assert self.lengths is not None
+        if is_dask(value):
+            pieces = self._measured(of_collection(name, value)).cut(self.lengths)
+        else:
+            pieces = of_memory(name, value, self.lengths)
+        return self._of([*self.pieces, pieces])
+
+    def _of(self, pieces: list[Pieces]) -> Partitions:
+        other = copy.copy(self)
+        other.pieces = pieces
+        return other
+
+    def _measured(self, pieces: Pieces) -> Pieces:
+        if pieces.lengths is not None:
+            return pieces
+        name = pieces.names[0]
+        lengths = self._of([pieces]).reduce(lambda _, rows: [length(rows[name])], add)
+        return replace(pieces, lengths=lengths)
+
+    def reduce(
+        self,
+        kernel: Kernel[T | None],
+        combine: Callable[[T, T], T],
+        finish: Callable[[T], Any] = lambda total: total,
+    ) -> Any:
+        """One pass. Results meet in a fixed tree, and a kernel's None stands for no rows.
+
+        Bad input raises the error of the first partition that has any.
+        """
+        token, lengths = uuid.uuid4().hex, dict(enumerate(self.lengths or ()))
+        level = self._tasks(f"gdlogit-pass-{token}", lambda k: (_report, kernel, k, lengths.get(k)))
+        layer = dict(level)
+        while len(level) > FAN_IN:
+            name, keys = f"gdlogit-sum-{token}-{len(level)}", [TaskRef(key) for key in level]
+            groups = [keys[k : k + FAN_IN] for k in range(0, len(keys), FAN_IN)]
+            level = {
+                (name, k): Task((name, k), _combined, combine, None, *group)
+                for k, group in enumerate(groups)
+            }
+            layer |= level
+        root = f"gdlogit-total-{token}"
+        layer[root] = Task(root, _combined, combine, finish, *map(TaskRef, level))
+        threads = {} if self.n_threads is None else {"num_workers": self.n_threads}
+        report = Delayed(root, self._graph(root, layer)).compute(**threads)
+        if isinstance(report.error, Misaligned) and not self.aligned:
+            self.align()
+            return self.reduce(kernel, combine, finish)
+        if report.error is not None:
+            with OriginalRows(None, report.n_rows):
+                raise report.error
+        return report.value
+
+    def map(self, kernel: Callable[[Rows], Array], like: Array) -> Any:
+        """A lazy array of the kernel's values, whose type and further axes are `like`'s."""
+        name = f"gdlogit-rows-{uuid.uuid4().hex}"
+        firsts = np.cumsum([0, *self.lengths]).tolist() if self.lengths else [None] * len(self)
+        layer = self._tasks(name, lambda k: (_mapped, kernel, like, k, firsts[k]), like.ndim)
+        chunks = tuple(self.lengths or [math.nan] * len(self)), *((n,) for n in like.shape[1:])
+        return dask.array.Array(self._graph(name, layer), name, chunks, meta=like[:0])
+
+    def _tasks(
+        self, name: str, call: Callable[[int], tuple[Any, ...]], ndim: int = 1
+    ) -> dict[Any, Any]:
+        keys = [(name, k, *[0] * (ndim - 1)) for k in range(len(self))]
+        return {
+            key: Task(key, *call(k), *(pieces.tasks[k] for pieces in self.pieces))
+            for k, key in enumerate(keys)
+        }
+
+    def _graph(self, name: str, layer: dict[Any, Any]) -> HighLevelGraph:
+        anchors = [anchor for pieces in self.pieces for anchor in pieces.anchors]
+        return HighLevelGraph.from_collections(name, layer, dependencies=anchors)
+
+
+@dataclass(slots=True)
+class _Report:
+    n_rows: int  # with an error: those before the partition that raised it
+    value: Any = None
+    error: Exception | None = None
+
+
+def _paired(pieces: tuple[Rows, ...]) -> tuple[Rows, int]:
+    rows = {name: value for piece in pieces for name, value in piece.items()}
+    (_, n_rows), *others = [(name, length(value)) for name, value in rows.items()]
+    for name, count in others:
+        if count != n_rows:
+            raise Misaligned(f"the partitions of {name} differ in length from those of X")
+    return rows, n_rows
+
+
+def _report(kernel: Kernel[Any], number: int, expected: int | None, *pieces: Rows) -> _Report:
+    try:
+        rows, n_rows = _paired(pieces)
+        if expected not in (None, n_rows):
+            raise ValueError(
+                f"partition {number} has {n_rows:,} rows where {expected:,} were expected. A "
+                "collection must give the same rows each time it is computed; persist it"
+            )
+        with np.errstate(all="ignore"), one_thread():
+            return _Report(n_rows, kernel(number, rows))
+    except (ValueError, TypeError) as error:
+        return _Report(0, error=error)
+
+
+def _combined(
+    combine: Callable[[Any, Any], Any], finish: Callable[[Any], Any] | None, *reports: _Report
+) -> _Report:
+    with np.errstate(all="ignore"):
+        report = reduce(partial(_followed, combine), reports)
+        if finish is None or report.value is None:
+            return report
+        return replace(report, value=finish(report.value))
+
+
+def _followed(combine: Callable[[Any, Any], Any], one: _Report, other: _Report) -> _Report:
+    if one.error is not None:
+        return one
+    if other.error is not None:
+        return _Report(one.n_rows + other.n_rows, error=other.error)
+    if one.value is None or other.value is None:
+        return _Report(one.n_rows + other.n_rows, other.value if one.value is None else one.value)
+    try:
+        return _Report(one.n_rows + other.n_rows, combine(one.value, other.value))
+    except (ValueError, TypeError) as error:
+        return _Report(0, error=error)
+
+
+def _mapped(
+    kernel: Callable[[Rows], Array], like: Array, number: int, first: int | None, *pieces: Rows
+) -> Array:
+    rows, n_rows = _paired(pieces)
+    if not n_rows:
+        return like[:0]
+    try:
+        with np.errstate(all="ignore"), one_thread(), OriginalRows(None, first or 0):
+            return np.asarray(kernel(rows), like.dtype)
+    except ValueError as error:
+        if first is None:
+            error.args = (f"{error} (in partition {number})",)
+        raise

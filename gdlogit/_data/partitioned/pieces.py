@@ -1,0 +1,119 @@
+"""A Dask collection as a list of pieces, each of whole rows, which can be cut anew."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, replace
+from itertools import accumulate, pairwise
+from typing import Any
+
+import dask
+import numpy as np
+from dask.delayed import Delayed
+from dask.task_spec import Alias, Task, TaskRef
+
+from gdlogit._data.checks import as_array, is_dask
+from gdlogit._data.partitioned.rows import Rows, joined, length, rows_of
+from gdlogit._data.table import is_pandas
+
+
+@dataclass(slots=True)
+class Pieces:
+    """Each task gives a dict from the names to some rows of their values."""
+
+    names: list[str]
+    tasks: list[Any]
+    anchors: list[Delayed]  # whose graphs hold all that the tasks refer to
+    lengths: list[int] | None
+
+    def cut(self, lengths: list[int]) -> Pieces:
+        """Into pieces of these lengths."""
+        assert self.lengths is not None
+        if sum(self.lengths) != sum(lengths):
+            raise ValueError(
+                f"{self.names[0]} has {sum(self.lengths):,} values but X has {sum(lengths):,} rows"
+            )
+        if self.lengths == lengths:
+            return self
+        starts, tasks = np.cumsum([0, *self.lengths[:-1]]), []
+        for start, stop in pairwise(accumulate(lengths, initial=0)):
+            first, last = starts.searchsorted([start, max(stop - 1, start)], "right") - 1
+            spans = [slice(max(start - at, 0), stop - at) for at in starts[first : last + 1]]
+            tasks.append(Task(None, _recut, spans, *self.tasks[first : last + 1]))
+        return replace(self, tasks=tasks, lengths=lengths)
+
+
+def _recut(spans: list[slice], *pieces: Rows) -> Rows:
+    return {
+        name: joined(*(rows_of(rows[name], span) for rows, span in zip(pieces, spans, strict=True)))
+        for name in pieces[0]
+    }
+
+
+def is_frame(value: Any) -> bool:
+    return is_dask(value) and hasattr(type(value), "divisions")
+
+
+def stand_in(X: Any) -> Any:
+    """No rows, but the columns of X."""
+    if is_frame(X):
+        return X._meta
+    of_collection("X", X)  # raises unless it is a matrix
+    return np.empty((0, X.shape[1]), X.dtype)
+
+
+def of_frames(frames: dict[str, Any]) -> Pieces:
+    """Frames and series with equally many partitions. Together, they read each file just once."""
+    first, *others = frames.values()
+    names, raw = list(frames), {"enforce_metadata": False, "transform_divisions": False}
+    both = first.map_partitions(
+        _named, *others, names=names, meta=(None, object), align_dataframes=False, **raw
+    )
+    with dask.config.set({"optimization.tune.active": False}):  # which would merge partitions
+        parts = both.to_delayed()
+    # from_delayed gives its aliases the wrong keys, on which Dask's array optimiser then fails.
+    graph = {k: Alias(k, t.target) if isinstance(t, Alias) else t for k, t in parts[0].dask.items()}
+    return Pieces(
+        names, [TaskRef(part.key) for part in parts], [Delayed(parts[0].key, graph)], None
+    )
+
+
+def _named(*values: Any, names: list[str]) -> Rows:
+    return dict(zip(names, values, strict=True))
+
+
+def of_collection(name: str, value: Any) -> Pieces:
+    if is_frame(value):
+        return of_frames({name: value})
+    if isinstance(value, Delayed) or not hasattr(value, "chunks"):
+        raise TypeError(
+            f"{name} must be a Dask array, data frame or series; got {type(value).__name__}"
+        )
+    if value.ndim != 2 and (name == "X" or value.ndim != 1):
+        wanted = "be 2-dimensional" if name == "X" else "have one value for each row"
+        raise ValueError(f"{name} must {wanted}; its shape is {value.shape}")
+    # Optimising would fuse the chunks that X and y share into each, and so compute them twice.
+    blocks = value.to_delayed(optimize_graph=False).reshape(value.numblocks[0], -1)
+    tasks = [Task(None, _side_by_side, name, *(TaskRef(b.key) for b in row)) for row in blocks]
+    unknown = math.isnan(value.shape[0])
+    return Pieces([name], tasks, [blocks[0, 0]], None if unknown else [*map(int, value.chunks[0])])
+
+
+def _side_by_side(name: str, *blocks: Any) -> Rows:
+    return {name: joined(*blocks, axis=blocks[0].ndim - 1)}
+
+
+def of_memory(name: str, value: Any, lengths: list[int]) -> Pieces:
+    if not (isinstance(value, np.ndarray) or is_pandas(value) or hasattr(value, "categories")):
+        value = _as_array(name, value)
+    if not value.ndim or length(value) != sum(lengths):
+        count = length(value) if value.ndim else 1
+        raise ValueError(f"{name} has {count:,} values but X has {sum(lengths):,} rows")
+    spans = [slice(*ends) for ends in pairwise(accumulate(lengths, initial=0))]
+    return Pieces([name], [{name: rows_of(value, span)} for span in spans], [], lengths)
+
+
+def _as_array(name: str, values: Any) -> Any:
+    """Among text, NumPy would turn NaN into "nan"."""
+    array = as_array(name, values)
+    return np.array(values, object) if array.dtype.kind in "US" else array

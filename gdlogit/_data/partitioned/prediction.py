@@ -1,0 +1,38 @@
+"""Predictions for Dask collections, as lazy arrays."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from operator import add
+from typing import Any
+
+import numpy as np
+
+from gdlogit._data.checks import row_values
+from gdlogit._data.labels import read_labels
+from gdlogit._data.partitioned.partitions import Partitions
+from gdlogit._data.partitioned.rows import length
+from gdlogit._data.reading import by_name
+from gdlogit._types import Array
+
+
+def lazily(predict: Callable[..., Array], X: Any, like: Array, **by_row: Any) -> Any:
+    """`predict` gets each partition of X, with its share of the row-wise arguments."""
+
+    def kernel(rows: dict[str, Any]) -> Array:
+        return predict(rows["X"], **{name: rows.get(name) for name in names})
+
+    names = list(by_row)
+    return Partitions(X, by_name(X, by_row)).map(kernel, like)
+
+
+def accuracy(predict: Callable[[Any], Array], X: Any, y: Any, weights: Any) -> float:
+    def kernel(_: int, rows: dict[str, Any]) -> Array | None:
+        if not (n_rows := length(rows["X"])):
+            return None
+        right = predict(rows["X"]) == read_labels(rows["y"], n_rows)
+        weight = row_values("sample_weight", rows.get("weights", np.ones(n_rows)), n_rows, low=0)
+        return np.array([weight[right].sum(), weight.sum()])
+
+    right, total = Partitions(X, {"y": y, "weights": weights}).reduce(kernel, add)
+    return float(right / total)

@@ -1,0 +1,53 @@
+"""Cutting and joining the rows of whatever a partition holds."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from gdlogit._data.table import is_pandas
+from gdlogit._types import Indices
+
+Rows = dict[str, Any]  # "X", and the row-wise arguments that were given
+
+
+def length(value: Any) -> int:
+    return int(value.shape[0])
+
+
+def rows_of(value: Any, rows: slice | Indices) -> Any:
+    if is_pandas(value):
+        return value.iloc[rows]
+    return (value.tocsr() if hasattr(value, "nnz") else value)[rows]
+
+
+def joined(*pieces: Any, axis: int = 0) -> Any:
+    """An empty piece is left out, since its types may be a guess."""
+    pieces = tuple(piece for piece in pieces if piece.shape[axis]) or pieces[:1]
+    if any(hasattr(piece, "nnz") for piece in pieces):
+        pieces = tuple(p if sparse.issparse(p) else _as_scipy(p) for p in pieces)
+    if len(pieces) == 1:
+        return pieces[0]
+    if sparse.issparse(pieces[0]):
+        return (sparse.hstack if axis else sparse.vstack)(pieces, "csr")
+    if is_pandas(pieces[0]):
+        import pandas
+
+        return pandas.concat(pieces)
+    return (np.ma if any(map(np.ma.isMaskedArray, pieces)) else np).concatenate(pieces, axis)
+
+
+def _as_scipy(piece: Any) -> Any:
+    return piece.tocsr() if hasattr(piece, "nnz") else sparse.csr_array(piece)
+
+
+def take(rows: Rows, chosen: Indices) -> Rows:
+    return {name: rows_of(value, chosen) for name, value in rows.items()}
+
+
+def stacked(one: Rows, other: Rows) -> Rows:
+    if not (one and other):
+        return one or other
+    return {name: joined(value, other[name]) for name, value in one.items()}

@@ -1,0 +1,124 @@
+"""Rows in partitions. Each pass opens them anew, so Dask alone decides what stays in memory."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from operator import add, methodcaller
+from typing import Any, TypeVar
+
+import numpy as np
+
+from gdlogit._data.clusters import Labelled, cluster_numbers, inner_products, merged
+from gdlogit._data.memory import InMemory
+from gdlogit._data.partitioned.partitions import Partitions
+from gdlogit._data.partitioned.recipe import Recipe
+from gdlogit._data.partitioned.rows import Rows, length
+from gdlogit._data.reading import by_name
+from gdlogit._data.source import NOTHING, Meter, Source, pass_cost
+from gdlogit._data.tally import Tally
+from gdlogit._family import Loss
+from gdlogit._types import Array, Floats
+
+T = TypeVar("T")
+ROUND_TRIP = 50_000_000  # nanoseconds
+
+
+class Partitioned(Source):
+    """`near` is a sample of one row in every `gathered`, or else just a few rows."""
+
+    def __init__(
+        self,
+        partitions: Partitions,
+        recipe: Recipe,
+        outcome: Tally,
+        n_rows: int,
+        near: InMemory,
+        gathered: int,
+    ) -> None:
+        self.partitions, self.recipe, self.outcome = partitions, recipe, outcome
+        self.near, self.gathered, self.design = near, gathered, near.design.stretched(n_rows)
+        self.link, self.has_offset, self.meter = near.link, near.has_offset, Meter()
+        self._pass_size = self.design.entries + n_rows  # fewer columns still read whole rows
+        self.count_pass()  # the survey
+
+    def count_pass(self) -> None:
+        self.meter.entries += self._pass_size
+
+    def cost(self, classes: int, extra: int = NOTHING) -> float:
+        work = pass_cost(self.design, classes, extra) / self.stride
+        return work + ROUND_TRIP * (self.stride == 1)
+
+    def total(self, kernel: Callable[[InMemory], T], combine: Callable[[T, T], T] = add) -> T:
+        if self.stride > 1:
+            return kernel(self.near.sample(self.stride // self.gathered))
+        self.count_pass()
+        recipe = self.recipe
+        total: T = self.partitions.reduce(lambda _, rows: recipe.run(kernel, rows), combine)
+        return total
+
+    def map_rows(self, kernel: Callable[[InMemory], Floats]) -> Any:
+        like = kernel(self.near)[:0]
+        return self.partitions.map(partial(_values, self.recipe, kernel, like.shape[1:]), like)
+
+    def cluster_products(
+        self, kernel: Callable[[InMemory, Array], Any], labels: Any
+    ) -> tuple[Floats, int]:
+        labels = by_name(self.partitions.given["X"], {"cluster": labels})["cluster"]
+        products: tuple[Floats, int] = self.partitions.beside("cluster", labels).reduce(
+            partial(_cluster_sums, self.recipe, kernel),
+            merged,
+            lambda total: (inner_products(total[1]), len(total[0])),
+        )
+        return products
+
+    def derived(self, change: Callable[[InMemory], InMemory]) -> Partitioned:
+        other = copy.copy(self)
+        other.recipe = replace(self.recipe, changes=(*self.recipe.changes, change))
+        other.near = change(self.near)
+        other.design = other.near.design.stretched(self.design.n_rows)
+        return other
+
+    def sample(self, stride: int) -> Partitioned:
+        assert stride == 1 or not stride % self.gathered
+        if stride == self.stride:
+            return self
+        sample = copy.copy(self)
+        sample.stride = stride
+        return sample
+
+    def sums(self, theta: Floats, loss: Loss, extra: int = NOTHING) -> Floats:
+        sums: Floats = self.total(methodcaller("sums", theta, loss, extra))
+        return sums * (self.gathered if self.stride > 1 else 1)
+
+    def reach(self, theta: Floats, move: Floats, loss: Loss) -> float:
+        reach: float = self.total(methodcaller("reach", theta, move, loss), max)
+        return reach
+
+    def at_hand(self) -> InMemory:
+        return self.near
+
+    def in_memory(self, purpose: str) -> InMemory:
+        raise ValueError(
+            f"{purpose} needs all rows in memory, and these are in Dask partitions. If the data or "
+            "a sample of it fits, compute() that and fit it"
+        )
+
+
+def _values(
+    recipe: Recipe, kernel: Callable[[InMemory], Floats], shape: tuple[int, ...], rows: Rows
+) -> Floats:
+    values = recipe.run(methodcaller("map_rows", kernel), rows)
+    return np.full((length(rows["X"]), *shape), np.nan) if values is None else values
+
+
+def _cluster_sums(
+    recipe: Recipe, kernel: Callable[[InMemory, Array], Any], _: int, rows: Rows
+) -> Labelled | None:
+    part = recipe.open(rows)
+    if part is None or not part.outcome.n_present:
+        return None
+    groups, labels = cluster_numbers(rows["cluster"], part.kept, part.outcome.present)
+    return labels, kernel(part, groups)

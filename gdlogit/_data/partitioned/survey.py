@@ -1,0 +1,138 @@
+"""The first pass: sizes, classes, levels, totals and a sample, none of which needs the others."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from gdlogit._data.checks import listing, row_values, same_index
+from gdlogit._data.factor import Factor
+from gdlogit._data.labels import MOST_CLASSES, distinct_labels, require_classes
+from gdlogit._data.missing import OriginalRows, complete
+from gdlogit._data.outcome import read_outcome
+from gdlogit._data.partitioned.rows import Rows, length, stacked, take
+from gdlogit._data.partitioned.sample import Sample
+from gdlogit._data.reading import Reading
+from gdlogit._data.table import Categories, Table, declared_order
+from gdlogit._data.tally import Tally
+from gdlogit._types import Array, Flags
+
+PROBE = 32  # rows, at the most
+MOST_LEVELS = 1_000_000
+
+
+@dataclass(slots=True)
+class Survey:
+    lengths: list[int]  # of the partitions, as given
+    gaps: dict[str, tuple[int, int]] = field(default_factory=dict)  # as Table.count_gaps
+    n_rows: int = 0  # that are complete
+    tally: Tally | None = None  # if any row has weight
+    class_order: list[Any] = field(default_factory=list)
+    is_category: dict[str, bool] = field(default_factory=dict)  # by column
+    order: dict[str, list[Any]] = field(default_factory=dict)  # of each factor's levels
+    in_use: dict[str, set[Any]] = field(default_factory=dict)
+    probe: Rows = field(default_factory=dict)  # a few complete rows that have weight
+    sample: Sample | None = None
+
+    def census(self, name: str, _: Categories) -> tuple[list[Any], int]:
+        assert self.tally is not None
+        in_use = self.in_use[name]
+        return [level for level in self.order[name] if level in in_use], self.tally.n_present
+
+    def note_levels(self, terms: list[list[Factor]], table: Table, present: Flags | None) -> None:
+        for factor in {factor.name: factor for term in terms for factor in term}.values():
+            categories = factor.require_alone(table)
+            if categories is not None:
+                self.order[factor.name] = categories.levels
+                self.in_use[factor.name] = set(categories.in_use(present)[0])
+
+    def __add__(self, other: Survey) -> Survey:
+        for name, is_category in self.is_category.items():
+            if other.is_category.get(name, is_category) != is_category:
+                raise TypeError(
+                    f"column {name!r} mixes values of types: numbers in one partition and labels "
+                    "in another; use one type"
+                )
+        before, names = sum(self.lengths), self.order | other.order
+        gaps = {name: (count, before + row) for name, (count, row) in other.gaps.items()}
+        for name, (count, row) in self.gaps.items():
+            gaps[name] = count + gaps.get(name, (0, 0))[0], row
+        probe = stacked(self.probe, other.probe)
+        if probe and (n_probed := length(probe["X"])) > PROBE:
+            probe = take(probe, np.arange(PROBE) * n_probed // PROBE)
+        return Survey(
+            self.lengths + other.lengths,
+            gaps,
+            self.n_rows + other.n_rows,
+            _sum(self.tally, other.tally),
+            _merged("y", self.class_order, other.class_order),
+            self.is_category | other.is_category,
+            {n: _merged(n, self.order.get(n, []), other.order.get(n, [])) for n in names},
+            {n: self.in_use.get(n, set()) | other.in_use.get(n, set()) for n in names},
+            probe,
+            _sum(self.sample, other.sample),
+        )
+
+
+def survey_of(
+    read: Callable[[Any], Reading] | None,
+    drops: bool,
+    constants: dict[str, Any],
+    n_partitions: int,
+    number: int,
+    rows: Rows,
+) -> Survey:
+    X, by_row = rows["X"], {name: value for name, value in rows.items() if name != "X"} | constants
+    survey = Survey([length(X)])
+    if not length(X):
+        return survey
+    same_index(**rows)
+    reading = read(X) if read else None
+    if reading and not drops and (gaps := reading.table.count_gaps()):
+        return Survey(survey.lengths, gaps)
+    data, by_row, kept = complete(reading.table if reading else X, by_row, drops)
+    survey.n_rows = length(X) if kept is None else int(np.count_nonzero(kept))
+    if not survey.n_rows:
+        return survey
+    with OriginalRows(kept):
+        if (offset := by_row.pop("offset", None)) is not None:
+            row_values("offset", offset, survey.n_rows)
+        outcome = read_outcome(n_rows=survey.n_rows, classify=_own_classes, **by_row)
+        if not outcome.n_present:
+            return survey
+        if reading:
+            survey.is_category = {n: isinstance(c, Categories) for n, c in data.columns.items()}
+            survey.note_levels([] if reading.known else reading.terms, data, outcome.present)
+        probe = outcome.probe_rows()
+    survey.tally, survey.class_order = outcome.tally(), declared_order(rows["y"]) or []
+    survey.probe = take(rows, probe if kept is None else np.flatnonzero(kept)[probe])
+    survey.sample = Sample.of(rows, number, n_partitions)
+    return survey
+
+
+def _own_classes(labels: Array) -> Array:
+    classes = distinct_labels(labels)
+    if len(classes) > MOST_CLASSES:
+        require_classes(classes, len(labels), weighted=False)
+    return classes
+
+
+def _sum(one: Any, other: Any) -> Any:
+    return one + other if one and other else one or other
+
+
+def _merged(name: str, one: list[Any], other: list[Any]) -> list[Any]:
+    """An order that holds all levels wins. Sorted ones stay sorted, and others come as met."""
+    union = list(dict.fromkeys(one + other))
+    if len(union) > MOST_LEVELS:
+        raise ValueError(f"column {name!r} has over {MOST_LEVELS:,} levels; leave it out")
+    if len(union) in (len(one), len(other)):
+        return one if len(one) == len(union) else other
+    try:
+        return sorted(union) if one == sorted(one) and other == sorted(other) else union
+    except TypeError:
+        kinds = listing(sorted({type(level).__name__ for level in union}))
+        raise TypeError(f"column {name!r} mixes values of types {kinds}; use one type") from None
