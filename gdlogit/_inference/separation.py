@@ -129,7 +129,8 @@ def _column_effects(m: Margins) -> Flags:
 
 def _held(theta: Floats, wide: float | None, m: Margins) -> Flags:
     narrow: Flags = m(theta, offset=True) <= (wide or m.far())
-    return m.real & (m.pinned | narrow)
+    held: Flags = m.real & (m.pinned | narrow)
+    return held
 
 
 def _fingerprint(rule: Rule, m: Margins) -> int:
