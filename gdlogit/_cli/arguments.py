@@ -15,6 +15,7 @@ EXAMPLES = {
   gdlogit fit mroz.csv --formula "lfp ~ age + wc * inc" --link probit --cov HC3
   gdlogit fit mroz.csv --target lfp --drop lwg --C cv --l1-ratio 1
   gdlogit fit mroz.csv --target lfp --solver gd --learning-rate 0.5
+  gdlogit fit "sales/*.parquet" --target won --scheduler tcp://scheduler:8786
 """,
     "predict": """\
   gdlogit predict model.json new.csv --id customer --output scores.csv
@@ -42,7 +43,7 @@ def parser() -> Parser:
     style = argparse.RawDescriptionHelpFormatter
     top = Parser(
         prog="gdlogit",
-        description="Logistic regression on a CSV, TSV or Parquet file.",
+        description="Logistic regression on CSV, TSV or Parquet files.",
         epilog="examples:\n" + "".join(EXAMPLES.values()),
         formatter_class=style,
     )
@@ -117,6 +118,7 @@ def _solver(add: Callable[..., object]) -> None:
     add("--tol", type=float, help="relative excess of the objective; 0 runs all --max-iter")
     add("--max-iter", type=int, metavar="N", help="the most iterations to run")
     add("--n-threads", "--threads", type=int, metavar="N", help="default: the available cores")
+    add("--scheduler", metavar="ADDRESS", help="of a Dask cluster whose workers see the files")
     add("--random-state", "--seed", type=int, metavar="N", help="for a random start and batches")
     add("--progress", action=argparse.BooleanOptionalAction, help="default: on long fits")
 
@@ -152,7 +154,8 @@ def _evaluate(command: Parser) -> None:
 
 
 def _reading(command: Parser) -> None:
-    command.add_argument("file", metavar="FILE", help="CSV, TSV, .gz or Parquet; - for stdin")
+    kinds = "CSV, TSV, .gz or Parquet; a folder or a quoted glob of them; - for stdin"
+    command.add_argument("files", metavar="FILE", nargs="+", help=kinds)
     add = command.add_argument_group("reading the file").add_argument
     add("--delimiter", type=_delimiter, metavar="CHAR", help="one character, or tab")
     add("--decimal", choices=[".", ","], default=".", metavar="CHAR", help=". (the default) or ,")

@@ -25,7 +25,7 @@ def learn(
     return {
         name: numbers(source, name, cells, 0, name not in numeric)
         if wanted[name]
-        else _from_text(source, name, cells, name in categorical)
+        else from_text(source, name, cells, name in categorical)
         for name, cells in source.read(wanted).items()
     }
 
@@ -36,7 +36,7 @@ def recall(
     """Read a column as a model knows it: as numbers, or as these levels. New ones stay new."""
     if cells.dtype.kind == "f":
         return numbers(source, name, cells, start)
-    spelling, (distinct, codes) = source.spelling, _factorize(cells)
+    spelling, (distinct, codes) = source.spelling, factorize(cells)
     if levels is None:
         values = [_as_number(spelling, cell.strip()) for cell in distinct]
         return numbers(source, name, np.array(values, float)[codes], start)
@@ -65,13 +65,17 @@ def gaps(column: Column) -> Flags:
     return column.codes < 0 if isinstance(column, Categories) else np.isnan(column)
 
 
-def require_complete(source: Source, columns: Mapping[str, Column], remedy: str) -> None:
+def require_complete(source: Source, columns: Mapping[str, Column]) -> None:
     for name, column in columns.items():
         if (absent := gaps(column)).any():
-            raise ValueError(
-                f"column {name!r} lacks {absent.sum():,} of {len(absent):,} values, the first on "
-                f"{source.place(int(absent.argmax()))}; {remedy}"
-            )
+            refuse_gaps(name, absent.sum(), len(absent), source.place(int(absent.argmax())))
+
+
+def refuse_gaps(name: str, count: int, n_rows: int, place: str) -> NoReturn:
+    raise ValueError(
+        f"column {name!r} lacks {count:,} of {n_rows:,} values, the first on {place}; "
+        "fill them, or give --missing drop"
+    )
 
 
 def as_labels(column: Column) -> Array:
@@ -84,6 +88,17 @@ def as_labels(column: Column) -> Array:
         return column
     whole = filled.astype(np.int64)
     return np.ma.MaskedArray(whole, absent) if absent.any() else whole
+
+
+def stacked(columns: Sequence[Column]) -> Column:
+    """One column from those of several files, which a model has made all of one kind."""
+    if len(columns) == 1:
+        return columns[0]
+    if not (parts := [column for column in columns if isinstance(column, Categories)]):
+        return np.concatenate([np.asarray(column) for column in columns])
+    levels = list(dict.fromkeys(level for part in parts for level in part.levels))
+    codes = [_categories(part.levels, part.codes, levels).codes for part in parts]
+    return Categories(np.concatenate(codes), levels)
 
 
 def as_truths(column: Column) -> Floats | None:
@@ -115,7 +130,7 @@ def require_distinct(source: Source, name: str, column: Column) -> None:
             )
 
 
-def _factorize(cells: Array) -> tuple[list[str], Array]:
+def factorize(cells: Array) -> tuple[list[str], Array]:
     texts = cells.tolist()
     code = {text: k for k, text in enumerate(dict.fromkeys(texts))}
     return list(code), np.fromiter(map(code.__getitem__, texts), np.int32, len(texts))
@@ -148,8 +163,16 @@ def _converter(spelling: Spelling, levels: Sequence[Any]) -> Callable[[str], Any
     return convert
 
 
-def _from_text(source: Source, name: str, cells: Array, categorical: bool) -> Column:
-    spelling, (distinct, codes) = source.spelling, _factorize(cells)
+def from_text(
+    source: Source,
+    name: str,
+    cells: Array,
+    categorical: bool,
+    repeats: Array | None = None,
+    quiet: bool = False,
+) -> Column:
+    """Each cell may stand for `repeats` of itself."""
+    spelling, (distinct, codes) = source.spelling, factorize(cells)
     texts = [cell.strip() for cell in distinct]
     values = {text: spelling.number(text) for text in texts if text.lower() not in spelling.gaps}
     labels: list[Any] = [None if text.lower() in spelling.missing else text for text in texts]
@@ -161,16 +184,19 @@ def _from_text(source: Source, name: str, cells: Array, categorical: bool) -> Co
         if not categorical:
             return numbers(source, name, np.array(labels, float)[codes], 0)
     elif not categorical:
-        _require_labels(source, name, texts, codes)
-    _point_out_twins(
-        name, [cell for cell, x in zip(distinct, labels, strict=True) if isinstance(x, str)]
-    )
+        _require_labels(source, name, texts, codes, np.bincount(codes, repeats))
+    if not quiet:
+        _point_out_twins(
+            name, [cell for cell, x in zip(distinct, labels, strict=True) if isinstance(x, str)]
+        )
     return _categories(labels, codes, sorted(set(labels) - {None}))
 
 
-def _require_labels(source: Source, name: str, texts: list[str], codes: Array) -> None:
+def _require_labels(
+    source: Source, name: str, texts: list[str], codes: Array, counts: Array
+) -> None:
     """Numbers with a flaw, and dates, must not pass for a category."""
-    spelling, counts = source.spelling, np.bincount(codes)
+    spelling = source.spelling
     present = np.array([text.lower() not in spelling.gaps for text in texts])
 
     def mostly(test: Callable[[str], object]) -> bool:

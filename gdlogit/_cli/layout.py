@@ -14,6 +14,10 @@ LONGEST_LINE = 2_000_000
 MOST_COLUMNS = 10_000
 
 
+class NoRows(ValueError):
+    """An error in a single file; in a folder, such a file is passed over."""
+
+
 @dataclass(slots=True)
 class Layout:
     delimiter: str
@@ -74,7 +78,7 @@ def _head(path: Path, skip: int) -> list[str]:
     if any("\0" in line for line in head):
         raise UnicodeError("it holds NUL bytes")
     if not any(line.strip() for line in head):
-        raise ValueError("the file is empty" + f" after --skip {skip}" * bool(skip))
+        raise NoRows("the file is empty" + f" after --skip {skip}" * bool(skip))
     if max(map(len, head)) >= LONGEST_LINE:
         raise ValueError(f"a line is longer than the limit of {LONGEST_LINE:,} characters")
     return head

@@ -40,4 +40,5 @@ def translated(place: Callable[[int], str]) -> Iterator[None]:
         yield
     except (ValueError, TypeError) as error:
         text = re.sub(r"(?:(?<=at )|(?<=; ))row (\d+)", lambda m: place(int(m[1])), str(error))
+        text = text.replace("as a column with Dask first", "as a column of the files")
         raise ValueError(in_flags(text)) from None

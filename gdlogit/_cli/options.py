@@ -1,6 +1,8 @@
 """From flags to the keyword arguments of `fit`."""
 
 import math
+import os
+import re
 from argparse import Namespace
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -10,13 +12,16 @@ import numpy as np
 import gdlogit
 from gdlogit._cli.columns import label
 from gdlogit._cli.names import matches, resolve
+from gdlogit._cli.roles import Roles
 from gdlogit._cli.source import Source
 from gdlogit._data.checks import did_you_mean, listing
-from gdlogit._data.table import Categories, Column
+from gdlogit._data.formula import parse
+from gdlogit._data.table import Categories, Column, Frame
 
 AS_GIVEN = "link", "loss", "C", "l1_ratio", "firth", "intercept", "missing", "init", "tol"
 RUNNING = "max_iter", "n_threads", "random_state", "progress"
 DESCENT = "learning_rate", "batch_size", "momentum", "normalize", "scale"
+LEARNING = re.compile(r"(?<![\w.`])(center|scale|standardize|poly(?!.*raw)|bs|cr|cs|cc)\s*\(")
 
 
 def given(args: Namespace, names: Iterable[str]) -> dict[str, Any]:
@@ -34,7 +39,37 @@ def plain_options(args: Namespace) -> dict[str, Any]:
     return options
 
 
-def labelled_options(
+def refuse_on_partitions(args: Namespace, files: list[str]) -> None:
+    """What needs all rows at once, before any are read."""
+    if args.files == ["-"] or (os.path.exists(files[0]) and not os.path.isfile(files[0])):
+        raise ValueError("workers cannot read standard input or a pipe; give --scheduler files")
+    refused = {
+        "--plot": (args.plot, "plot the fit of one file"),
+        "--C cv": (args.C == "cv", "choose C on one file, and divide it by the ratio of the sizes"),
+        "--solver sgd": (args.solver == "sgd", "use --solver gd, or the default"),
+        "--batch-size": (args.batch_size is not None, "leave it out"),
+    }
+    if found := LEARNING.search(args.formula or ""):
+        refused[f"{found[1]}() in --formula"] = True, "compute it as a column of the files"
+    for what, (asked, remedy) in refused.items():
+        if asked:
+            raise ValueError(
+                f"{what} needs all rows at once, but several files, or one on a cluster, are read "
+                f"in parts; {remedy}"
+            )
+
+
+def data_options(
+    args: Namespace, source: Source, roles: Roles, data: dict[str, Column]
+) -> dict[str, Any]:
+    """Those that depend on the columns' kinds and labels."""
+    options = _labelled_options(args, source, data, roles.target)
+    if args.penalty_weights:
+        options["penalty_weights"] = _penalty_weights(args, source, _terms(roles, data))
+    return options
+
+
+def _labelled_options(
     args: Namespace, source: Source, data: Mapping[str, Column], target: str
 ) -> dict[str, Any]:
     """Those that name columns or labels, in the spelling and type that the file has."""
@@ -61,7 +96,7 @@ def labelled_options(
     return options
 
 
-def penalty_weights(
+def _penalty_weights(
     args: Namespace, source: Source, terms: Mapping[str, set[str]]
 ) -> dict[str, float]:
     """A factor for each term. A column stands for the terms that use it and no other column."""
@@ -79,6 +114,19 @@ def penalty_weights(
             hint = did_you_mean(typed, terms) or f". Its terms are {listing([*map(repr, terms)])}"
             raise ValueError(f"--penalty-weights names {typed!r}, no term of the model{hint}")
     return dict.fromkeys(terms, 1.0) | by_column | by_term
+
+
+def _terms(roles: Roles, data: dict[str, Column]) -> dict[str, set[str]]:
+    """The columns of each term."""
+    if not roles.formula:
+        return {name: {name} for name in roles.predictors}
+    frame = Frame(
+        {n: data[n][:0] for n in [*roles.predictors, roles.target, *roles.by_row.values()]}
+    )
+    return {
+        ":".join(factor.name for factor in term): {n for factor in term for n in factor.variables}
+        for term in parse(roles.formula, frame, set(roles.by_row.values()), {}).terms
+    }
 
 
 def _solver(args: Namespace) -> str | gdlogit.GradientDescent:

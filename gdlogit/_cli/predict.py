@@ -5,12 +5,15 @@ import io
 import sys
 from argparse import Namespace
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext, suppress
 from typing import TextIO
 
 import numpy as np
 
 import gdlogit
+from gdlogit._cli.folder import NO_ROWS, blaming
+from gdlogit._cli.layout import NoRows
+from gdlogit._cli.listing import files_of, is_single
 from gdlogit._cli.messages import say, translated
 from gdlogit._cli.names import resolve_all
 from gdlogit._cli.output import check_outputs, inert, replacing
@@ -21,25 +24,42 @@ from gdlogit._types import Array
 
 def run(args: Namespace) -> None:
     output = None if args.output == "-" else args.output
-    check_outputs([output], [args.file, args.model])
-    model, n_incomplete = gdlogit.load(args.model), 0
-    with opened(args) as source, _writing(output) as file:
-        inputs, carried = (
-            Inputs(model, source, args, ["offset"]),
-            resolve_all(args.id, source.names),
-        )
-        header = [*carried, *_header(model)]
-        if len(set(header)) < len(header):
-            raise ValueError("an --id column has the name of an output column; rename it")
-        pending = _as_csv([map(inert, header)])  # a fault in the first rows leaves no output
-        for start, n_rows, cells in source.batches(inputs.wanted | dict.fromkeys(carried, False)):
-            values, absent = _probabilities(inputs, cells, start, n_rows, args.unseen)
-            texts = [[inert(_one_break(text)) for text in cells[name]] for name in carried]
-            file.write(pending + _as_csv(zip(*texts, *values, strict=True)))
-            pending, n_incomplete = "", n_incomplete + absent
-        file.write(pending)
+    check_outputs([output], [*(files := files_of(args.files)), args.model])
+    model, n_incomplete, header = gdlogit.load(args.model), 0, None
+    with _writing(output) as file:
+        for name in files:
+            with _reading(name, is_single(args.files)), opened(args, name) as source:
+                header, absent = _write(file, Inputs(model, source, args, ["offset"]), args, header)
+                n_incomplete += absent
+        if header is None:
+            raise ValueError(NO_ROWS)
     if n_incomplete:
         say("warning", f"incomplete rows, which have no prediction: {n_incomplete:,}")
+
+
+@contextmanager
+def _reading(name: str, single: bool) -> Iterator[None]:
+    with nullcontext() if single else suppress(NoRows), blaming(None if single else name):
+        yield
+
+
+def _write(
+    file: TextIO, inputs: Inputs, args: Namespace, written: list[str] | None
+) -> tuple[list[str], int]:
+    """One file's rows, after the header unless that is `written`. Count the incomplete ones."""
+    source, n_incomplete = inputs.source, 0
+    carried = resolve_all(args.id, source.names)
+    header = [*carried, *_header(inputs.model)]
+    if len(set(header)) < len(header):
+        raise ValueError("an --id column has the name of an output column; rename it")
+    pending = "" if written else _as_csv([map(inert, header)])  # an early fault leaves no output
+    for start, n_rows, cells in source.batches(inputs.wanted | dict.fromkeys(carried, False)):
+        values, absent = _probabilities(inputs, cells, start, n_rows, args.unseen)
+        texts = [[inert(_one_break(text)) for text in cells[name]] for name in carried]
+        file.write(pending + _as_csv(zip(*texts, *values, strict=True)))
+        pending, n_incomplete = "", n_incomplete + absent
+    file.write(pending)
+    return header, n_incomplete
 
 
 def _as_csv(rows: Iterable[Iterable[object]]) -> str:

@@ -9,7 +9,7 @@ import zlib
 from argparse import Namespace
 from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
-from itertools import islice
+from itertools import accumulate, islice, pairwise
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -18,7 +18,7 @@ import numpy as np
 
 from gdlogit._cli.cells import Spelling
 from gdlogit._cli.files import copy_text, last_line, marks_in, on_disk, signature
-from gdlogit._cli.layout import LONGEST_LINE, find_layout, records, require_closed_quotes
+from gdlogit._cli.layout import LONGEST_LINE, NoRows, find_layout, records, require_closed_quotes
 from gdlogit._cli.messages import say
 from gdlogit._runtime.optional import load_optional
 from gdlogit._types import Array
@@ -36,6 +36,7 @@ class Source:
     STREAMING_MB = 128
     names: list[str]
     hint = ""  # for a column that is not found
+    note = ""  # for the user, on opening
 
     def __init__(self, db: Any, spelling: Spelling) -> None:
         self.db, self.spelling = db, spelling
@@ -52,13 +53,16 @@ class Source:
         """Query these columns, and after them whether the row is ragged."""
         raise NotImplementedError
 
+    def has_rows(self) -> bool:
+        raise NotImplementedError
+
     def place(self, row: int) -> str:
         return self.locate(row)[0]
 
     def read(self, wanted: Mapping[str, bool]) -> dict[str, Array]:
         *columns, ragged = map(np.asarray, self._fetch(wanted))
         if not len(ragged):
-            raise ValueError("the file has a header but no rows")
+            raise NoRows("the file has a header but no rows")
         self._require_whole(ragged, 0)
         return dict(zip(wanted, columns, strict=True))
 
@@ -124,7 +128,7 @@ class Text(Source):
         self.names, self.keeps_empty, self.parallel = layout.names, False, True
         self.hint = f" (line {layout.first + 1}); if not, give --skip or --delimiter"
         if layout.first and args.skip is None:
-            say("note", f"the header is on line {layout.first + 1}; the lines above are ignored")
+            self.note = f"the header is on line {layout.first + 1}; the lines above are ignored"
         self.body, self.skip = path, 1
         self.marks = marks_in(path)
         # DuckDB counts lines its own way among quotes, and refuses a mix of line ends.
@@ -151,6 +155,9 @@ class Text(Source):
                 cell = dict(zip(self.names, cells, strict=False)).get(name or "", "")
                 return f"line {self.layout.body + above + 1}", cell
         return f"row {row + 1}", ""
+
+    def has_rows(self) -> bool:
+        return bool(self.layout.sample) or self.place(0).startswith("line")
 
     def _keeps(self, empty: list[str]) -> bool:
         return self.keeps_empty and (len(self.names) == 1 or len(empty) >= len(self.names))
@@ -233,7 +240,29 @@ class Parquet(Source):
         schema = self._execute(f"DESCRIBE SELECT * FROM {self.SCAN}", path=self.path).fetchall()
         self.names = [row[0] for row in schema]
         self.numeric = [bool(NUMERIC.fullmatch(row[1])) for row in schema]
-        self.table = f"{self.SCAN} AS t({', '.join(f'c{j}' for j in range(len(schema)))})"
+        self.alias = f"t({', '.join(f'c{j}' for j in range(len(schema)))})"
+        self.table, self.first, self.is_part = f"{self.SCAN} AS {self.alias}", 0, False
+
+    def as_part(self, rows: range | None) -> None:
+        """Read it as one of several files, and perhaps only these rows."""
+        self.is_part = True
+        if rows:
+            scan = self.SCAN.replace(")", ", file_row_number=true)")
+            within = f"file_row_number BETWEEN {rows[0]:d} AND {rows[-1]:d}"
+            self.table, self.first = f"(FROM {scan} WHERE {within}) AS {self.alias}", rows[0]
+
+    def spans(self, share: float) -> list[range]:
+        """Runs of whole row groups, each with at least this share of the rows, but for the last."""
+        sql = "SELECT row_group_num_rows FROM parquet_metadata($path) WHERE column_id = 0"
+        groups = self._execute(f"{sql} ORDER BY row_group_id", path=self.path).fetchall()
+        ends, cuts = list(accumulate(size for (size,) in groups)), [0]
+        for end in ends:
+            if end > cuts[-1] and (end - cuts[-1] >= share * ends[-1] or end == ends[-1]):
+                cuts.append(end)
+        return [range(*pair) for pair in pairwise(cuts)]
+
+    def has_rows(self) -> bool:
+        return bool(self._execute(f"SELECT 1 FROM {self.table} LIMIT 1", path=self.path).fetchall())
 
     def looks_numeric(self, name: str) -> bool:
         return self.numeric[self.names.index(name)]
@@ -241,11 +270,13 @@ class Parquet(Source):
     def locate(self, row: int, name: str | None = None) -> tuple[str, str]:
         j = self.names.index(name) if name else 0
         sql = f"SELECT c{j}::VARCHAR FROM {self.table} LIMIT 1 OFFSET {row:d}"
-        return f"row {row + 1}", self._execute(sql, path=self.path).fetchone()[0] or ""
+        return f"row {self.first + row + 1}", self._execute(sql, path=self.path).fetchone()[0] or ""
 
     def _cell(self, j: int, numeric: bool) -> str:
         if numeric and self.numeric[j] and not self.spelling.extra:
             return f"coalesce(c{j}::DOUBLE, 'nan'::DOUBLE)"
+        if self.is_part and self.numeric[j] and not numeric:  # 1 here may be 1.0 in another file
+            return rf"regexp_replace({super()._cell(j, False)}, '\.0+$', '')"
         return super()._cell(j, numeric)
 
     def _run(self, wanted: Mapping[str, bool], streaming: bool) -> Any:
@@ -267,12 +298,12 @@ def _literally(path: Path) -> str:
     return glob.escape(str(path.absolute()))
 
 
-def _source(db: Any, args: Namespace, scratch: Path) -> Source:
-    path = on_disk(args.file, scratch)
+def _source(db: Any, args: Namespace, file: str, scratch: Path) -> Source:
+    path = on_disk(file, scratch)
     if signature(path) == b"PAR1":
         return Parquet(db, path, args)
     if signature(path) in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0"):
-        raise ValueError(f"{args.file} is a workbook or an archive; save its table as CSV")
+        raise ValueError(f"{file} is a workbook or an archive; save its table as CSV")
     if args.encoding:
         copy_text(path, path := scratch / "decoded", args.encoding)
     return Text(db, path, scratch, args)
@@ -288,11 +319,11 @@ def _cause(error: Exception, source: Source | None) -> str:
 
 
 @contextmanager
-def opened(args: Namespace) -> Iterator[Source]:
+def opened(args: Namespace, file: str, quiet: bool = False) -> Iterator[Source]:
     duckdb = load_optional("duckdb", "the command line")
     source: Source | None = None
     undecodable = (
-        f"{args.file} is not {args.encoding or 'UTF-8'} text; name its encoding, such as "
+        f"{file} is not {args.encoding or 'UTF-8'} text; name its encoding, such as "
         "--encoding cp1252 or --encoding utf-16"
     )
     with TemporaryDirectory(prefix="gdlogit-") as scratch:
@@ -304,10 +335,13 @@ def opened(args: Namespace) -> Iterator[Source]:
                 db.execute("SET enable_progress_bar = false")  # it would go to standard output
                 # It would hoist the careful reading of odd cells out, and run it on every cell.
                 db.execute("SET disabled_optimizers = 'common_subexpressions'")
-                yield (source := _source(db, args, Path(scratch)))
+                source = _source(db, args, file, Path(scratch))
+                if source.note and not quiet:
+                    say("note", source.note)
+                yield source
         except (UnicodeError, duckdb.Error, csv.Error, EOFError, zlib.error) as error:
             if isinstance(error, UnicodeEncodeError):
                 raise
             if isinstance(error, UnicodeError) or "Invalid unicode" in str(error):
                 raise ValueError(undecodable) from None
-            raise ValueError(f"cannot read {args.file}: {_cause(error, source)}") from None
+            raise ValueError(f"cannot read {file}: {_cause(error, source)}") from None

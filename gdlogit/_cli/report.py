@@ -1,0 +1,53 @@
+"""Print and save a fit."""
+
+from argparse import Namespace
+from typing import Any
+
+import numpy as np
+
+import gdlogit
+from gdlogit._cli.options import given
+from gdlogit._cli.output import print_json
+from gdlogit._cli.roles import Roles
+
+STATISTICS = "n_obs", "n_dropped", "converged", "stop_reason", "n_iter", "objective", "loglik"
+
+
+def report(
+    args: Namespace, roles: Roles, result: gdlogit.Result, inference: gdlogit.Inference | None
+) -> None:
+    if args.json:
+        print_json(_members(result, inference))
+    else:
+        print((inference or result).summary())
+    if args.save:
+        result.save(args.save, columns=_saved_roles(roles, result))
+
+
+def inference_of(args: Namespace, result: gdlogit.Result, cluster: Any) -> gdlogit.Inference | None:
+    """A fit without standard errors is still a result, unless errors were asked for."""
+    asked = given(args, ["cov", "information", "level"])
+    if cluster is not None:
+        asked["cluster"] = cluster
+    try:
+        return result.inference(**asked)
+    except ValueError:
+        if asked:
+            raise
+        return None
+
+
+def _members(result: gdlogit.Result, inference: gdlogit.Inference | None) -> dict[str, Any]:
+    members = {"terms": result.terms, "params": result.params}
+    for name in "se", "z", "p", "ci_lower", "ci_upper":
+        members[name] = getattr(inference, name, np.full(result.params.shape, np.nan))
+    members |= {"classes": result.classes, "aliased": result.aliased, "separated": result.separated}
+    if result.path is not None:
+        members["C"] = result.path.best_C
+    return members | {name: getattr(result, name) for name in STATISTICS}
+
+
+def _saved_roles(roles: Roles, result: gdlogit.Result) -> dict[str, str]:
+    if roles.formula:
+        return dict(result.model.columns)
+    return {"target": roles.target} | roles.by_row
