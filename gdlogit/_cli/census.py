@@ -17,7 +17,7 @@ from gdlogit._cli.source import Source
 from gdlogit._types import Array, Flags
 
 MOST_CELLS = 1_000_000
-ANY_NUMBER = "0"
+ANY_NUMBER = "31415926535"  # stands for them all, so it must not be one that --na lists
 # How much is kept of a column's cells.
 EVERY_CELL, ALL_BUT_NUMBERS, KINDS_ONLY = range(3)
 

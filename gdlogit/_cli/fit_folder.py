@@ -12,7 +12,7 @@ import gdlogit
 from gdlogit._cli.census import EVERY_CELL, KINDS_ONLY, Census, census_of, combined
 from gdlogit._cli.columns import as_labels
 from gdlogit._cli.folder import NO_ROWS, Folder, parts_of
-from gdlogit._cli.kinds import decide, detail_for, require_same_columns
+from gdlogit._cli.kinds import check_headers, decide, detail_for
 from gdlogit._cli.messages import say, translated
 from gdlogit._cli.names import resolve
 from gdlogit._cli.options import data_options
@@ -50,7 +50,7 @@ def _survey(args: Namespace, folder: Folder, roles: Roles) -> tuple[Loader, dict
     groups = {roles.cluster: KINDS_ONLY} if roles.cluster else {}
     census = _census(folder, groups | detail)
     folder.lengths = census.lengths
-    require_same_columns(folder, roles, census)
+    check_headers(folder, roles, census)
     data = decide(folder, roles, census, detail, partial(_census, folder))
     levels = {name: x.levels if isinstance(x, Categories) else None for name, x in data.items()}
     find_booleans(roles, data)

@@ -1,7 +1,6 @@
 """What each column of a folder is, by the rules for one file, applied to a census."""
 
 from collections.abc import Callable, Collection, Mapping
-from typing import Any
 
 import numpy as np
 
@@ -41,7 +40,7 @@ class Digest(Source):
             return numbers(self, self.name, values, 0, not numeric)
         return from_text(self, self.name, self.cells, categorical, self.counts, quiet)
 
-    def _value(self, cell: str) -> Any:
+    def _value(self, cell: str) -> float:
         if cell.lower() in self.spelling.gaps:
             return np.nan
         return np.inf if (value := self.spelling.number(cell)) is None else value
@@ -89,8 +88,8 @@ def _check(digest: Digest, column: Column, wrapped: bool) -> None:
         refuse_gaps(name, count, digest.counts.sum(), place)
 
 
-def require_same_columns(folder: Folder, roles: Roles, census: Census) -> None:
-    """A predictor must not be lost because the first file lacks it."""
+def check_headers(folder: Folder, roles: Roles, census: Census) -> None:
+    """A predictor must not be lost because the first file lacks it, nor a line unnoticed."""
     for name, file in census.names.items():
         if roles.everything and name and not matches(name, folder.names):
             raise ValueError(
