@@ -132,8 +132,10 @@ def test_a_column_that_one_file_lacks(cli):
 def test_globs_and_several_arguments(cli):
     write(MROZ)
     Path("d/_SUCCESS").write_text("done")
-    assert_mroz(cli("fit d/* --target lfp --json"))
-    assert_mroz(cli("fit d/_SUCCESS d/p10.csv d/p11.csv d/p9.csv d/p9.csv --target lfp --json"))
+    cli("fit one.csv --target lfp --save m.json")
+    for files in "d/*", "d/_SUCCESS d/p10.csv d/p11.csv d/p9.csv d/p9.csv":
+        rows = cli(f"predict m.json {files} --id age").split()
+        assert [row.split(",")[0] for row in rows] == ["age", *map(str, MROZ.age)]
     assert "no file matches d/*.tsv" in cli("fit d/*.tsv --target lfp", status=1)
     assert "is an input" in cli("fit d --target lfp --save d/p9.csv", status=1)
 
@@ -142,9 +144,14 @@ def test_parquet_in_row_groups_and_of_other_types(cli, monkeypatch):
     monkeypatch.setattr("gdlogit._cli.folder.PART_BYTES", 8000)
     MROZ[:600].to_parquet("d/a.parquet", row_group_size=100)
     MROZ[600:].astype({"k5": float}).to_parquet("d/b.parquet")
-    assert_mroz(cli("fit d --target lfp --json"))
-    terms = cli("fit d --target lfp --keep k5 --categorical k5 --C 1 --json")["terms"]
-    assert len(terms) == MROZ.k5.nunique()
+    got = cli("fit d/*.parquet --target lfp --keep wc,k5 --categorical k5 --C 1 --json")
+    MROZ.to_csv("one.csv", index=False)
+    one = cli("fit one.csv --target lfp --keep wc,k5 --categorical k5 --C 1 --json")
+    assert (got["terms"], got["n_obs"]) == (
+        ["Intercept", "wc[yes]", "k5[1]", "k5[2]", "k5[3]"],
+        753,
+    )
+    assert_allclose(got["params"], one["params"], rtol=1e-5)
     MROZ.assign(inc=MROZ.inc.mask(MROZ.index == 650)).to_parquet("d/a.parquet", row_group_size=100)
     assert "row 651 of d/a.parquet" in cli("fit d --target lfp", status=1)
 
@@ -171,7 +178,7 @@ def test_one_file_needs_no_dask_and_a_folder_says_that_it_does(cli):
 @pytest.mark.filterwarnings("ignore::ResourceWarning")
 def test_on_a_cluster(cli):
     options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": 50}
-    write(MROZ)
+    write(MROZ, cuts=[300])
     with distributed.LocalCluster(n_workers=1, threads_per_worker=2, **options) as cluster:
         for files in "d", "one.csv":
             before = cluster.scheduler.n_tasks

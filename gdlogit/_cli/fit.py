@@ -38,8 +38,11 @@ def run(args: Namespace) -> None:
         _run_in_memory(args, files[0], options)
     else:
         refuse_on_partitions(args, files)
-        route = load_optional("gdlogit._cli.fit_folder", "a fit to several files or on a cluster")
-        route.run(args, files, options)
+        for package in "dask", "pandas", "pyarrow":  # Dask's frames need the other two
+            load_optional(package, "a fit to several files or on a cluster")
+        from gdlogit._cli import fit_folder
+
+        fit_folder.run(args, files, options)
 
 
 def _run_in_memory(args: Namespace, file: str, options: dict[str, Any]) -> None:

@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+import dask
+
 from gdlogit._cli.messages import say
 from gdlogit._runtime.optional import load_optional
 
@@ -13,7 +15,6 @@ CONNECT_SECONDS = 5
 
 @contextmanager
 def scheduled(args: Namespace) -> Iterator[None]:
-    dask = load_optional("dask", "a fit to several files")
     settings: dict[str, Any] = {"dataframe.convert-string": False}
     if args.scheduler is None:
         threads = {"num_workers": args.n_threads} if (args.n_threads or 0) > 0 else {}
