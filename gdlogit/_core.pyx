@@ -28,6 +28,7 @@ include "_kernels/hessian.pxi"
 include "_kernels/algebra.pxi"
 include "_kernels/coordinate.pxi"
 include "_kernels/shuffle.pxi"
+include "_kernels/sketch.pxi"
 
 cdef enum:
     HEAD = LANES - 1  # padding before the intercept, which puts the slopes on a vector boundary
@@ -366,6 +367,23 @@ cdef class Rows:
                 write_tile(&batch, tile.count, width, &out[tile.start, 0])
         return total(check) == 0
 
+    def row_terms(self, const double[::1] z not None):
+        """A binary model's loss at these scores, and each row's residual and curvature."""
+        require(self.batch.label != NULL and z.shape[0] == self.n_rows, "each row needs a score")
+        cdef Arena arena = Arena()
+        cdef Batch batch = self.open_batch(arena, 1, CROSS_ENTROPY, RUN)
+        cdef Tile tile = Tile(0, 0, RUN, self.n_rows - 1, NULL)
+        cdef vec loss = splat(0)
+        result = np.empty((2, self.n_rows))
+        cdef double[:, ::1] out = result
+        with nogil:
+            while advance(&tile, RUN, self.n_rows, 1):
+                fetch(&z[0], &tile, batch.z)
+                loss = loss + link_tile(&batch, &tile)
+                memcpy(&out[0, tile.start], batch.z, tile.count * sizeof(double))
+                memcpy(&out[1, tile.start], batch.curvature, tile.count * sizeof(double))
+        return total(loss), *result
+
     def reach(
         self, const double[:, ::1] theta not None, const double[:, ::1] move not None, Loss loss,
         Py_ssize_t stride, Py_ssize_t start, Py_ssize_t stop,
@@ -513,6 +531,7 @@ cdef class Descent:
         pad_into(&self.batch, phi, self.state.phi)
         pad_into(&self.batch, phi, self.state.landed)
         self.update(0, 0)  # a step of no length, which sets theta
+        memset(self.state.theta_sum, 0, self.area * sizeof(double))
 
     def step(self, gradient):
         """One update from the gradient of the mean loss; returns the new theta."""
@@ -520,43 +539,53 @@ cdef class Descent:
         self.update(1, self.rate)
         return self.export(self.state.theta)
 
-    def epoch(
+    def warm(self, const Py_ssize_t[::1] order not None):
+        """Bring these rows into this core's cache."""
+        self.check(order)
+        cdef Py_ssize_t i, b
+        with nogil:
+            for i in range(order.shape[0]):
+                prefetch(self.batch.label + order[i])
+                for b in range(self.batch.n_blocks):
+                    prefetch_row(self.batch.blocks + b, order[i])
+
+    def run(
         self, const Py_ssize_t[::1] order not None, Py_ssize_t batch_size, double mean_weight,
         bint even,
     ):
         """One update for each batch of `order`; `even` shortens the step of a short last batch.
 
-        Returns the last theta and the mean one, and the mean loss and gradient met on the way.
+        Returns the sum of the losses met on the way.
         """
-        cdef Py_ssize_t n = order.shape[0], i, start = 0, stop
+        self.check(order)
+        require(batch_size > 0, "no such batches")
+        cdef Tile tile = Tile(0, 0, max(self.rows.lead, 32), order.shape[0] - 1, &order[0])
+        cdef double loss
+        with nogil:
+            loss = self.run_batches(&tile, order.shape[0], batch_size, mean_weight, even)
+        return loss
+
+    def collect(self):
+        """The last theta, and the sums of the thetas and of the gradients since the last call."""
+        cdef State* s = &self.state
+        sums = self.export(s.theta), self.export(s.theta_sum), self.export(s.gradient_sum)
+        memset(s.theta_sum, 0, 2 * self.area * sizeof(double))
+        return sums
+
+    cdef int check(self, const Py_ssize_t[::1] order) except -1:
         cdef size_t highest = 0
-        for i in range(n):
+        cdef Py_ssize_t i
+        for i in range(order.shape[0]):
             highest = max(highest, <size_t>order[i])
-        require(n and highest < <size_t>self.rows.n_rows and batch_size > 0, "no such batches")
+        require(order.shape[0] and highest < <size_t>self.rows.n_rows, "no such batches")
         require(self.batch.label != NULL and not self.rows.banded, "these rows cannot be shuffled")
-        batch_size = min(batch_size, n)
-        memset(self.state.theta_sum, 0, 2 * self.area * sizeof(double))
-        cdef Tile tile = Tile(0, 0, max(self.rows.lead, 32), n - 1, &order[0])
-        cdef double loss = 0
-        while start < n:
-            stop = min(n, start + batch_size * (1 + 4_000_000 // (batch_size * self.area)))
-            with nogil:
-                loss += self.run_batches(&tile, start, stop, batch_size, mean_weight, even)
-            PyErr_CheckSignals()
-            start = stop
-        return (
-            self.export(self.state.theta),
-            self.export(self.state.theta_sum) / ((n + batch_size - 1) // batch_size),
-            loss / (n * mean_weight),
-            self.export(self.state.gradient_sum) / (n * mean_weight),
-        )
+        return 0
 
     cdef double run_batches(
-        self, Tile* tile, Py_ssize_t start, Py_ssize_t stop, Py_ssize_t batch_size,
-        double mean_weight, bint even,
+        self, Tile* tile, Py_ssize_t stop, Py_ssize_t batch_size, double mean_weight, bint even
     ) noexcept nogil:
         cdef vec loss = splat(0)
-        cdef Py_ssize_t count
+        cdef Py_ssize_t start = 0, count
         cdef double rate
         while start < stop:
             count = min(batch_size, stop - start)

@@ -51,10 +51,11 @@ class Fitting:
     def search(self) -> Search:
         return Search(self.objective)
 
-    def run(self, previous: Fitting | None = None) -> Fitting:
-        """`previous` is a fit of the same problem under a nearby penalty."""
+    def run(self, previous: Fitting | None = None, hint: Floats | None = None) -> Fitting:
+        """`previous` is a fit of the same problem under a nearby penalty. `hint` guesses theta."""
         plan = self.plan
-        point = self.begin(Goal(plan.tol, self.is_separated) if plan.tol else Goal(0), previous)
+        goal = Goal(plan.tol, self.is_separated) if plan.tol else Goal(0)
+        point = self.begin(goal, previous, hint)
         if not point.is_finite():
             self.objective.source.moments()  # raises if X is to blame
             raise ValueError("the loss overflows at the start; init or offset is far too large")
@@ -66,7 +67,7 @@ class Fitting:
             plan.progress.fitted()
         return self
 
-    def begin(self, goal: Goal, previous: Fitting | None) -> Point:
+    def begin(self, goal: Goal, previous: Fitting | None, hint: Floats | None) -> Point:
         objective, solver = self.objective, self.plan.solver
         theta: Floats | None
         if previous is not None and previous.separation is None:
@@ -83,9 +84,10 @@ class Fitting:
             return self.method.begin(np.zeros(objective.shape) if theta is None else theta)
         self.method = choose_method(objective, goal, solver)
         if previous is None:
-            return first_point(self.method, theta)
+            return first_point(self.method, theta if hint is None else hint)
         self.method.inherit(previous.method)
-        return objective.repriced(previous.ending.point, previous.objective.penalty)
+        point = objective.repriced(previous.ending.point, previous.objective.penalty)
+        return point if hint is None else min(point, self.method.begin(hint), key=lambda p: p.value)
 
     def descent(self, settings: GradientDescent, goal: Goal) -> FirstOrder:
         kind = FullBatch if settings.batch_size is None else MiniBatch

@@ -10,7 +10,7 @@ import numpy as np
 from gdlogit._data.checks import listing
 from gdlogit._data.outcome import as_outcome
 from gdlogit._family import Loss
-from gdlogit._path import Warnings, follow
+from gdlogit._path import Guide, Warnings, follow
 from gdlogit._problem import Problem
 from gdlogit._solvers.settings import Plan
 from gdlogit._types import Floats, Indices
@@ -19,8 +19,8 @@ UNSEEN = -100.0  # the score of a class that a fold lacks, beside the others' me
 
 
 class Fold:
-    def __init__(self, whole: Problem, train: Indices, warnings: Warnings) -> None:
-        self.whole, self.warnings = whole, warnings
+    def __init__(self, whole: Problem, train: Indices, warnings: Warnings, guide: Guide) -> None:
+        self.whole, self.warnings, self.guide = whole, warnings, guide
         self.source = whole.source.in_memory("cross-validation")
         outcome = self.source.outcome
         self.outcome = outcome.on_rows(train)
@@ -52,7 +52,9 @@ class Fold:
         thetas[:, ~seen, 0] = UNSEEN
         if np.count_nonzero(seen) < 2:
             return (np.diff(thetas, axis=1) if len(seen) == 2 else thetas), np.zeros(len(Cs), int)
-        path = follow(self.problem, Cs, l1_ratio, plan, self.warnings)
+        path = follow(
+            self.problem, Cs, l1_ratio, plan, self.warnings, self.guide if seen.all() else None
+        )
         fitted = np.array([model._theta(centred=True) for model in path])
         if len(seen) == 2:
             return fitted, path.n_iter
@@ -70,10 +72,10 @@ def cross_validate(
     if len(rows) < n_folds:
         raise ValueError(f"{n_folds} folds need as many rows, but there are {len(rows)}")
     rows = rows[np.argsort(outcome.label[rows], kind="stable")]
-    losses = []
+    losses, guide = [], Guide()
     for k in range(n_folds):
         train, test = np.delete(rows, np.s_[k::n_folds]), rows[k::n_folds]
-        thetas = Fold(whole, train, warnings).path(Cs, l1_ratio, plan)[0]
+        thetas = Fold(whole, train, warnings, guide).path(Cs, l1_ratio, plan)[0]
         thetas[..., 0] += thetas[..., 1:] @ source.design.centre
         held = source.over(source.design, outcome.on_rows(test))
         total = sum(held.outcome.class_totals)

@@ -14,7 +14,7 @@ from gdlogit._model import Model
 from gdlogit._problem import Problem
 from gdlogit._scaling import Units
 from gdlogit._solvers.choice import solve
-from gdlogit._solvers.loop import Goal, StopReason
+from gdlogit._solvers.loop import Goal, Run, StopReason
 from gdlogit._solvers.settings import Plan
 from gdlogit._types import Flags, Floats, Indices
 
@@ -80,11 +80,41 @@ class Path:
         return f"<Path: {len(self)} models, C from {self.Cs[0]:.4g} to {self.Cs[-1]:.4g}>"
 
 
-def follow(problem: Problem, Cs: Floats, l1_ratio: float, plan: Plan, warnings: Warnings) -> Path:
+class Guide:
+    """One fold's ridge path, from which the other folds guess their next step."""
+
+    def __init__(self) -> None:
+        self.ends: dict[float, Run] = {}
+
+    def note(self, fitting: Fitting) -> None:
+        if fitting.objective.penalty.has_ridge and fitting.ending.reason is StopReason.CONVERGED:
+            self.ends.setdefault(fitting.C, fitting.ending)
+
+    def hint(self, C: float, previous: Fitting | None) -> Floats | None:
+        """A guess costs a pass, so there is none where the first fold took a single step."""
+        if C not in self.ends or self.ends[C].n_iter < 2:
+            return None
+        if previous is None or previous.C not in self.ends:
+            return self.ends[C].point.theta
+        step = self.ends[C].point.theta - self.ends[previous.C].point.theta
+        return previous.ending.point.theta + step
+
+
+def follow(
+    problem: Problem,
+    Cs: Floats,
+    l1_ratio: float,
+    plan: Plan,
+    warnings: Warnings,
+    guide: Guide | None = None,
+) -> Path:
     """From the strongest penalty on. `warnings` gets the first of each kind."""
-    fitting, done = None, {}
+    fitting, done, guide = None, {}, None if l1_ratio else guide
     for C in np.unique(Cs).tolist():
-        fitting = Fitting(problem, C, l1_ratio, plan).run(fitting)
+        hint = guide.hint(C, fitting) if guide else None
+        fitting = Fitting(problem, C, l1_ratio, plan).run(fitting, hint)
+        if guide:
+            guide.note(fitting)
         done[C] = fitting.model(), fitting.ending.reason, fitting.ending.n_iter
         for message, category in fitting.warnings:
             warnings.setdefault(category, f"First at C={C:.4g}: {message}")

@@ -214,11 +214,13 @@ def test_an_epoch_steps_through_the_given_order(core, layout, classes):
         for batch in np.split(order, range(size, 83, size)):
             value, slope, _ = case.terms(path[-1])
             part = slope[batch].T @ case.A[batch] / 0.5
-            rate = 0.05 * (len(batch) / min(size, 83) if even else 1)
+            rate = 0.05 * (len(batch) / size if even else 1)
             path.append(path[-1] - rate * (part / len(batch) + 0.1 * path[-1]))
             loss, gradient = loss + value[batch].sum() / 0.5, gradient + part
-        expected = path[-1], np.mean(path[1:], axis=0), loss / 83, gradient / 83
-        for pair in zip(descent.epoch(order, size, 0.5, even), expected, strict=True):
+        descent.warm(order)
+        close(descent.run(order, size, 0.5, even), loss / 2)
+        expected = path[-1], np.sum(path[1:], axis=0), gradient / 2
+        for pair in zip(descent.collect(), expected, strict=True):
             close(*pair)
 
 
@@ -262,7 +264,7 @@ def descent(core, rows, unit=THETA):
 
 
 def epoch(core, rows, order=(0, 1), size=1):
-    return descent(core, rows).epoch(np.array(order, np.intp), size, 1, False)
+    return descent(core, rows).run(np.array(order, np.intp), size, 1, False)
 
 
 def cholesky(core, shape=(3, 3), flags=3):

@@ -22,7 +22,7 @@ from gdlogit._estimators.logistic import PENALTIES, LogisticRegression
 from gdlogit._estimators.scoring import log_loss_scores, take_rows, with_labels
 from gdlogit._fitting import Fitting
 from gdlogit._folds import Fold
-from gdlogit._path import as_grid, default_grid
+from gdlogit._path import Guide, as_grid, default_grid
 from gdlogit._problem import Problem
 from gdlogit._runtime.progress import Progress
 from gdlogit._solvers.loop import StopReason
@@ -127,12 +127,13 @@ class LogisticRegressionCV(Classifier):
             X, self.classes_ = cast(Dense, design.blocks[0]).X, whole.source.outcome.classes
             whole.source.moments()  # raises if X is not finite, naming its row rather than a fold's
             self.Cs_ = self._grid(whole)
-            splits, searched = list(self._splits(whole.source.at_hand(), X, y, for_splitter)), []
+            splits = list(self._splits(whole.source.at_hand(), X, y, for_splitter))
+            searched, guide = [], Guide()
             n_fits = len(splits) * len(self.l1_ratios_) * len(set(self.Cs_))
             with Progress(bool(self.verbose) or None, "cross-validation", n_fits) as plan.progress:
                 for train, test in splits:
                     train, test = (np.arange(len(y))[rows] for rows in (train, test))
-                    fold = Fold(whole, train, warnings)
+                    fold = Fold(whole, train, warnings, guide)
                     thetas, n_iter = self._search(fold, plan)
                     scores = self._held_out_scores(fold.source, X, y, test, for_scorer, thetas)
                     searched.append((thetas, n_iter, scores, fold.seen.all()))

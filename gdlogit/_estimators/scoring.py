@@ -9,13 +9,15 @@ from typing import Any
 
 import numpy as np
 
-from gdlogit._data.design import as_design
+from gdlogit._data.design import Design, as_design
 from gdlogit._data.memory import InMemory
 from gdlogit._data.prediction import predictions
-from gdlogit._data.source import LOG_PROBABILITY
+from gdlogit._data.source import LOG_PROBABILITY, SCORE
+from gdlogit._family import Link
+from gdlogit._runtime.dispatch import core
 from gdlogit._types import Array, Floats, Indices
 
-LEAST_LOG_P = math.log(2.0**-52)
+GREATEST_LOSS = -math.log(2.0**-52)
 HELD_AT_ONCE = 200_000  # values of X
 
 
@@ -25,19 +27,33 @@ def take_rows(X: Any, rows: Indices) -> Any:
 
 def log_loss_scores(source: InMemory, X: Any, test: Indices, weight: Any, thetas: Floats) -> Floats:
     """scikit-learn's "neg_log_loss", clipping included, copying only a few rows at a time."""
-    totals = np.zeros(len(thetas))
-    width, link = len(source.outcome.classes), source.link.name.lower()
-    share = np.ones(len(test)) if weight is None else weight / np.max(weight)
+    totals, share = (
+        np.zeros(len(thetas)),
+        np.ones(len(test)) if weight is None else weight / np.max(weight),
+    )
     step = max(HELD_AT_ONCE * source.design.n_rows // max(source.design.entries, 1), 64)
     for start in range(0, len(test), step):
         rows, shares = test[start : start + step], share[start : start + step]
-        design = as_design(take_rows(X, rows))
-        observed = np.arange(len(rows)) * width + source.outcome.label[rows]
-        for k, theta in enumerate(thetas):
-            log_p = predictions(design, theta, width, LOG_PROBABILITY, link).take(observed)
-            totals[k] += (np.maximum(log_p, LEAST_LOG_P) * shares).sum()
+        losses = _losses(
+            as_design(take_rows(X, rows)), source.outcome.label[rows], thetas, source.link
+        )
+        totals -= np.einsum("i,ik", shares, np.minimum(losses, GREATEST_LOSS))
     totals /= share.sum()
     return totals
+
+
+def _losses(design: Design, label: Array, thetas: Floats, link: Link) -> Floats:
+    """Of each row under each model."""
+    if (classes := thetas.shape[1]) > 1:
+        observed = np.arange(len(label)) * classes + label
+        log_p = [predictions(design, t, classes, LOG_PROBABILITY, "logit") for t in thetas]
+        return -np.column_stack([each.take(observed) for each in log_p])
+    z = predictions(design, np.ascontiguousarray(thetas[:, 0]), len(thetas), SCORE, "logit")
+    for event in False, True:
+        z[label == event] = core.link_terms(link, z[label == event].ravel(), event)[0].reshape(
+            -1, len(thetas)
+        )
+    return z
 
 
 def with_labels(scorer: Any, classes: Array) -> Any:

@@ -205,6 +205,8 @@ cdef inline void unpack_dense(
     cdef Py_ssize_t i, j
     if block.format == DENSE_ROWS:
         for i in range(count):
+            for j in range((block.width + 7) // 8):  # rows of a few columns defeat the hardware's
+                prefetch(X + (start + i + 8) * block.pitch + 8 * j)
             for j in range(block.width):
                 out[i * pitch + j] = X[(start + i) * block.pitch + j] - block.centre[j]
     else:

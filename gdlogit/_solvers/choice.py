@@ -12,6 +12,7 @@ from gdlogit._solvers.hessian import MOST_PARAMETERS, hessian_cost
 from gdlogit._solvers.lbfgs import LBFGS
 from gdlogit._solvers.loop import DEFAULT_TOL, Goal, Method, Run, minimize
 from gdlogit._solvers.newton import CHEAP, Newton
+from gdlogit._solvers.sketched import Sketched, can_sketch
 from gdlogit._solvers.warm_start import fit_samples
 from gdlogit._solvers.working_set import WorkingSet
 from gdlogit._types import Floats
@@ -28,7 +29,8 @@ def choose_method(objective: Objective, goal: Goal, solver: str = "auto") -> Met
     if solver == "lbfgs":
         return LBFGS(objective, goal)
     if objective.penalty.has_lasso and objective.shape[1] > 200:
-        return WorkingSet(objective, goal, on_all_terms)
+        method = WorkingSet(objective, goal, on_all_terms)
+        return Sketched(objective, goal, method) if can_sketch(objective, goal) else method
     return on_all_terms(objective, goal)
 
 
@@ -47,7 +49,7 @@ def first_point(method: Method, init: Floats | None = None) -> Point:
     if not objective.convex:  # the likelihood's optimum lies in the basin that people mean
         goal = replace(method.goal, tol=DEFAULT_TOL, rough=1e-4)
         return method.begin(solve(objective.with_loss(Loss.CROSS_ENTROPY), goal).point.theta)
-    if isinstance(method, WorkingSet) or hessian_cost(objective) < CHEAP:
+    if isinstance(method, WorkingSet | Sketched) or hessian_cost(objective) < CHEAP:
         return method.begin(null)
     theta = fit_samples(objective, null)
     point = method.begin(theta)

@@ -13,6 +13,27 @@ from gdlogit._runtime.dispatch import core
 from gdlogit._types import Flags, Floats
 
 
+def penalty_bound(objective: Objective, point: Point, mean: Floats, total: Floats) -> float:
+    """A bound on the gap from the penalty alone, which must then cover every slope.
+
+    No slope curves less than its ridge, and none can stray further than its lasso allows.
+    `total` is the rows' curvature, and `mean` the columns' means as weighted by it.
+    """
+    penalty = objective.penalty
+    if penalty.has_free_slopes or not objective.convex:
+        return math.inf
+    slope = penalty.steepest(point.theta, point.gradient - point.gradient[:, :1] * mean)
+    intercepts, slope = float((slope[:, :1] ** 2 / total).sum()), slope[:, 1:]
+    bound = math.inf
+    if penalty.has_ridge:
+        bound = float(np.einsum("kj,kj->", slope, slope / penalty.ridge[1:])) / 2
+    if penalty.has_lasso:
+        excess = float((np.abs(slope) / penalty.lasso[1:]).max())
+        size = point.value if excess > 1e-4 else 2 * (point.value - point.loss)
+        bound = min(bound, abs(float((slope * point.theta[:, 1:]).sum())) + excess * size)
+    return intercepts + bound
+
+
 class Diagonal:
     """The Hessian's diagonal after centring each column, which frees it from the intercept."""
 
@@ -26,11 +47,22 @@ class Diagonal:
         self.total = np.maximum(first[:, :1], 1e-200)
         self.mean = first / self.total if objective.intercept else np.zeros_like(first)
         self.mean[:, 0] = 0
-        variance = np.maximum(second - first * self.mean, 1e-12 * second) + objective.penalty.ridge
         # A term without curvature of its own is given a little, in proportion to its gradient.
-        variance = np.maximum(variance, 1e-8 * anchor.gradient**2 / objective.total_weight)
-        self.inverse = np.divide(1, variance, out=np.zeros_like(variance), where=variance > 0)
-        self.inverse[:, 0] *= objective.intercept
+        least = np.maximum(1e-12 * second, 1e-8 * anchor.gradient**2 / objective.total_weight)
+        self.variance, self.share = np.maximum(second - first * self.mean, least), 1.0
+        self._invert()
+
+    def _invert(self) -> None:
+        diagonal = self.share * self.variance + self.objective.penalty.ridge
+        self.inverse = np.divide(1, diagonal, out=np.zeros_like(diagonal), where=diagonal > 0)
+        self.inverse[:, 0] *= self.objective.intercept
+
+    def follow(self, point: Point) -> None:
+        """The rows' curvature falls about as their loss does, while the ridge's stays."""
+        share = min(max(point.loss / max(self.anchor.loss, 1e-300), 1e-3), 1)
+        if self.objective.penalty.has_ridge and abs(share / self.share - 1) > 0.1:
+            self.share = share
+            self._invert()
 
     def solve(self, gradient: Floats) -> Floats:
         step = self._centred(gradient)
@@ -39,23 +71,7 @@ class Diagonal:
         return self.objective.balanced(step)
 
     def penalty_bound(self, point: Point) -> float:
-        """A bound on the gap from the penalty alone, which must then cover every slope.
-
-        No slope curves less than its ridge, and none can stray further than its lasso allows.
-        """
-        penalty = self.objective.penalty
-        if penalty.has_free_slopes or not self.objective.convex:
-            return math.inf
-        slope = penalty.steepest(point.theta, self._centred(point.gradient))
-        intercepts, slope = float((slope[:, :1] ** 2 / self.total).sum()), slope[:, 1:]
-        bound = math.inf
-        if penalty.has_ridge:
-            bound = float(np.einsum("kj,kj->", slope, slope / penalty.ridge[1:])) / 2
-        if penalty.has_lasso:
-            excess = float((np.abs(slope) / penalty.lasso[1:]).max())
-            size = point.value if excess > 1e-4 else 2 * (point.value - point.loss)
-            bound = min(bound, abs(float((slope * point.theta[:, 1:]).sum())) + excess * size)
-        return intercepts + bound
+        return penalty_bound(self.objective, point, self.mean, self.total)
 
     def _centred(self, gradient: Floats) -> Floats:
         centred: Floats = gradient - gradient[:, :1] * self.mean

@@ -37,6 +37,7 @@ class Hessian:
         upper = anchor.hessian
         if upper is None or self._uses_remainders():
             upper = self._of_loss(objective.loss)
+        self.upper = upper
         self.sound = self._factorize(upper, HOPELESS if objective.rank.examined else DOUBTFUL)
         if not self.sound and self._examine_rank():
             if self._uses_remainders():

@@ -63,6 +63,12 @@ class Ladder:
             if not model.sound and self.stride > 1:  # the sample missed something
                 self.metric, self.stride = quadratic_model(objective, point), 1
 
+    def adopt(self, model: Hessian) -> None:
+        """A Hessian of the same loss under another penalty, which needs no pass."""
+        anchor = self.objective.repriced(model.anchor, model.objective.penalty)
+        anchor.hessian, self.stride, self.cheap_kind = model.upper, model.stride, None
+        self.metric = quadratic_model(self.objective, anchor, model.stride)
+
     def next_stride(self) -> int:
         if self.cheap_kind:
             return self.stride

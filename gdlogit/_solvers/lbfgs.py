@@ -12,7 +12,7 @@ from gdlogit._solvers.certified import FLAT, CertifiedMethod
 from gdlogit._solvers.diagonal import Diagonal
 from gdlogit._solvers.hessian import Hessian
 from gdlogit._solvers.ladder import Ladder
-from gdlogit._solvers.loop import ROUNDING, Goal, StopReason
+from gdlogit._solvers.loop import ROUNDING, Goal, Method, StopReason
 from gdlogit._solvers.secant import DenseUpdate, TwoLoop, secant_model
 from gdlogit._solvers.warm_start import discriminant
 from gdlogit._types import Floats
@@ -29,13 +29,20 @@ class LBFGS(CertifiedMethod):
         self.ladder = Ladder(objective)
         self.metric: Diagonal | Hessian | None = None  # the one that `secant` builds on
         self.values: list[float] = []
+        self.heirloom: Hessian | None = None  # one that still held when it was last looked at
 
     def begin(self, theta: Floats) -> Point:
         return self.objective.at(theta, DIAGONAL if self.ladder.cheap_kind is Diagonal else NOTHING)
 
+    def inherit(self, previous: Method) -> None:
+        if isinstance(previous, LBFGS) and self.objective.penalty.active:
+            self.heirloom = previous.heirloom
+
     def assess(self, point: Point) -> StopReason | None:
         ladder = self.ladder
-        if not self.values:
+        if not self.values and self.heirloom:
+            ladder.adopt(self.heirloom)
+        elif not self.values:
             ladder.renew(point)
         self.values.append(point.value)
         gap = self.aim(point)
@@ -63,6 +70,8 @@ class LBFGS(CertifiedMethod):
         if metric is not self.metric:
             old = self.secant if type(metric) is type(self.metric) is Diagonal else None
             self.metric, self.secant = metric, secant_model(self.objective, metric, old)
+        if type(metric) is Diagonal:
+            metric.follow(point)
         self.direction, gap = self.secant.step(point)
         self.ladder.gaps.append(gap)
         return gap
@@ -101,6 +110,7 @@ class LBFGS(CertifiedMethod):
         if gap * model.stride > target and not (crawling or self.suspicions):
             return None
         drift = 0 if model.anchor is point else model.distrust(point.theta - model.anchor.theta)
+        self.heirloom = model if drift <= 0.3 and model.sound and model.basis is None else None
         if not drift <= 1 or (not model.sound and model.anchor is not point):
             self.ladder.renew(point)
             return None

@@ -1,19 +1,23 @@
-"""Gradient descent on shuffled batches of rows: one native call for each epoch."""
+"""Gradient descent on shuffled batches of rows: one native call for many batches."""
 
 from __future__ import annotations
 
 import math
 from collections import deque
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING
 
 from gdlogit._objective import Point
 from gdlogit._runtime.dispatch import core
+from gdlogit._runtime.threads import in_turns
 from gdlogit._solvers.first_order import FirstOrder
-from gdlogit._types import Floats
+from gdlogit._types import Floats, Indices
 
 if TYPE_CHECKING:
     from numpy.random import Generator
+
+STRETCH = 100_000  # values of X
 
 
 class MiniBatch(FirstOrder):
@@ -27,6 +31,7 @@ class MiniBatch(FirstOrder):
         self.source = self.objective.source.in_memory("shuffling rows into mini-batches").by_rows()
         self.order = self.source.outcome.present_rows()
         self.batch_size = min(self.settings.batch_size or 1, len(self.order))
+        self.stretches = self.split_order()
         self.prepare(self.source.rows, self.objective.penalty.ridge, theta)
         if self.auto and not self.settings.normalize:
             self.update.rate *= 1 - self.momentum
@@ -34,6 +39,15 @@ class MiniBatch(FirstOrder):
         self.last, self.milestones, self.next_review = theta, deque([theta], maxlen=3), 0
         self.running = self.objective.at(theta)
         return self.running
+
+    def split_order(self) -> list[Indices]:
+        """Views of whole batches, with few enough values for the cache and for Ctrl-C."""
+        design, size = self.source.design, self.batch_size
+        rows = min(
+            STRETCH * design.n_rows / max(design.entries, 1), 4e6 * size / self.objective.size
+        )
+        step = size * (1 + int(rows / size))
+        return [self.order[start : start + step] for start in range(0, len(self.order), step)]
 
     def step(self, point: Point) -> Point | None:
         running = self.run_epoch()
@@ -51,17 +65,20 @@ class MiniBatch(FirstOrder):
         return self.objective.at(running.theta) if self.goal.tol else running
 
     def run_epoch(self) -> Point:
-        objective, weight = self.objective, self.objective.total_weight
+        objective, weight, size = self.objective, self.objective.total_weight, self.batch_size
         core.shuffle(self.order, int(self.random.integers(2**63)))
-        self.last, mean, loss, gradient = self.update.epoch(
-            self.order, self.batch_size, weight / len(self.order), self.auto
+        run = partial(
+            self.update.run, batch_size=size, mean_weight=weight / len(self.order), even=self.auto
         )
+        # Steps must follow one another, but a second thread can wait for the memory meanwhile.
+        loss = in_turns(self.update.warm, run, self.stretches, self.source.n_threads)
+        self.last, theta_sum, gradient = self.update.collect()
         self.source.count_pass()
-        theta = mean if self.auto else self.last
-        gradient = weight * gradient + objective.penalty.ridge * theta
+        theta = theta_sum / math.ceil(len(self.order) / size) if self.auto else self.last
+        gradient += objective.penalty.ridge * theta
         gradient[:, 0] *= objective.intercept
-        value = weight * loss + objective.penalty.value(theta)
-        return Point(theta, math.inf if math.isnan(value) else value, weight * loss, gradient)
+        value = loss + objective.penalty.value(theta)
+        return Point(theta, math.inf if math.isnan(value) else value, loss, gradient)
 
     def adapt_rate(self) -> None:
         """Stretches that go on in one direction can afford more; ones that turn back are noise.

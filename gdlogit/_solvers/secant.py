@@ -26,7 +26,7 @@ def secant_model(
     model = (OrthantTwoLoop if objective.penalty.has_lasso else TwoLoop)(objective, metric.solve)
     if isinstance(old, TwoLoop):
         for s, y, _ in old.pairs:
-            model.learn(s, y)
+            model.remember(s, y)
     return model
 
 
@@ -39,6 +39,22 @@ class TwoLoop:
         self.pairs: deque[tuple[Floats, Floats, float]] = deque(maxlen=memory)
 
     def learn(self, s: Floats, y: Floats) -> None:
+        self.remember(*self.conjugated(s, y))
+
+    def conjugated(self, s: Floats, y: Floats) -> tuple[Floats, Floats]:
+        """Without its part along the last move, as if that had ended at its line's minimum.
+
+        Where the objective is quadratic, this matches conjugate gradients at one pass a step.
+        """
+        if not self.pairs:
+            return s, y
+        old_s, old_y, old_curvature = self.pairs[-1]
+        a, b = core.inner(s, old_y) / old_curvature, core.inner(y, old_s) / old_curvature
+        if not (0 < a * b < 0.9 * core.inner(s, y) / old_curvature and abs(a - b) < abs(a + b) / 4):
+            return s, y
+        return s - a * old_s, y - b * old_y
+
+    def remember(self, s: Floats, y: Floats) -> None:
         curvature, stiffness = core.inner(s, y), core.inner(y, self.solve(y))
         if curvature > 0 and stiffness > 0:
             self.pairs.append((s, y, curvature))
@@ -69,7 +85,7 @@ class OrthantTwoLoop(TwoLoop):
         self.moving = np.ones(objective.shape, np.bool_)
 
     def learn(self, s: Floats, y: Floats) -> None:
-        super().learn(s, y * self.moving)
+        self.remember(s, y * self.moving)
 
     def step(self, point: Point) -> tuple[Floats, float]:
         theta, penalty = point.theta, self.objective.penalty

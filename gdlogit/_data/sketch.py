@@ -1,0 +1,46 @@
+"""A copy of dense columns in 16 bits: a quarter of the bytes, and each column in one piece."""
+
+from __future__ import annotations
+
+import operator
+from functools import partial
+
+import numpy as np
+
+from gdlogit._data.blocks import Dense
+from gdlogit._runtime.dispatch import core
+from gdlogit._runtime.threads import reduce_chunks
+from gdlogit._types import Array, Floats, Indices
+
+SPAN = 256  # as in sketch.pxi
+
+
+class Sketch:
+    """It stands for the columns divided by `unit`, each to about five digits."""
+
+    def __init__(self, block: Dense, n_threads: int | None) -> None:
+        self.n_rows, self.n_threads, spans = block.n_rows, n_threads, -(-block.n_rows // SPAN)
+        words = np.empty((block.width, spans, SPAN // 2), np.uint32)
+        tops = np.empty((block.width, spans))
+        pack = partial(core.pack_sketch, block.native, words, tops)
+        reduce_chunks(pack, _chunks(spans, 1 + 4000 // block.width), lambda *_: None, n_threads)
+        self.unit: Floats = np.maximum(tops.max(axis=1), 1e-300)
+        scales = tops / self.unit[:, None] / (32767 * 2.0**16)
+        self.native = core.Sketch(words, scales.astype(np.float32))
+
+    def by_row(self, values: Floats) -> Array:
+        """In the kernels' type and length."""
+        padded = np.zeros(-(-self.n_rows // SPAN) * SPAN, np.float32)
+        padded[: self.n_rows] = values
+        return padded
+
+    def project(self, columns: Indices, u: Array, squares: bool = False) -> Floats:
+        def some(start: int, stop: int) -> list[Floats]:
+            return [self.native.project(columns[start:stop], u, squares)]
+
+        chunks = _chunks(len(columns), 1 + 2_000_000 // len(u))
+        return np.hstack(reduce_chunks(some, chunks, operator.add, self.n_threads))
+
+
+def _chunks(count: int, size: int) -> list[tuple[int, int]]:
+    return [(start, min(start + size, count)) for start in range(0, max(count, 1), size)]

@@ -1,0 +1,33 @@
+/* Vectors of floats, as wide in bytes as `vec`. Only the sketch uses them, never a reported sum. */
+#pragma once
+#include "simd.h"
+
+#if defined(__GNUC__)
+#define SINGLES (2 * LANES)
+typedef float singles __attribute__((vector_size(8 * LANES)));
+typedef uint32_t pairs __attribute__((vector_size(8 * LANES)));
+typedef int32_t signed_pairs __attribute__((vector_size(8 * LANES)));
+#define as_singles(w) __builtin_convertvector((signed_pairs)(w), singles)
+#else
+#define SINGLES 1
+typedef float singles;
+typedef uint32_t pairs;
+#define as_singles(w) ((float)(int32_t)(w))
+#endif
+
+static inline singles no_singles(void) { singles zero = {0}; return zero; }
+static inline singles load_singles(const float *p) { singles v; memcpy(&v, p, sizeof v); return v; }
+static inline void store_singles(float *p, singles v) { memcpy(p, &v, sizeof v); }
+static inline pairs load_pairs(const uint32_t *p) { pairs w; memcpy(&w, p, sizeof w); return w; }
+
+/* Each word holds two 16-bit integers. Both come out times 2**16, which saves a shift. */
+static inline singles low_halves(const uint32_t *p) { return as_singles(load_pairs(p) << 16); }
+static inline singles high_halves(const uint32_t *p) {
+    return as_singles(load_pairs(p) & 0xffff0000u);
+}
+
+static inline double sum_singles(singles v) {
+    double sum = 0;
+    for (int i = 0; i < SINGLES; i++) sum += lane(v, i);
+    return sum;
+}

@@ -1,0 +1,100 @@
+"""An L1 penalty that leaves many dense columns in use: find the steps on a sketch of X.
+
+Each iteration solves a surrogate and takes one pass over X itself, which alone decides what has
+been reached. Wherever that does not pay, a working set takes over.
+"""
+
+from __future__ import annotations
+
+import math
+
+import numpy as np
+
+from gdlogit._data.blocks import Dense
+from gdlogit._data.memory import InMemory
+from gdlogit._data.sketch import Sketch
+from gdlogit._objective import Objective, Point
+from gdlogit._solvers.diagonal import penalty_bound
+from gdlogit._solvers.loop import DEFAULT_TOL, ROUNDING, Goal, Method, StopReason
+from gdlogit._solvers.surrogate import Surrogate
+from gdlogit._solvers.working_set import WorkingSet
+from gdlogit._types import Floats
+
+FEW = 120  # terms, whose columns are sooner copied than all are sketched
+PRECISION = 1e-4  # the share of the excess that a surrogate leaves
+
+
+def can_sketch(objective: Objective, goal: Goal) -> bool:
+    source, design = objective.source, objective.source.design
+    if not isinstance(source, InMemory) or [*map(type, source.design.blocks)] != [Dense]:
+        return False
+    plain = objective.classes == 1 and objective.convex and not objective.penalty.has_free_slopes
+    # With far more rows than columns, a sample's Hessian is the better guide.
+    fits = 2e6 <= design.entries <= 1e9 and 200 <= design.n_rows <= 30 * design.width
+    return plain and fits and goal.tol >= DEFAULT_TOL
+
+
+class Sketched(Method):
+    max_iter = WorkingSet.max_iter
+    sketch: Sketch | None = None
+    given_up = False
+
+    def __init__(self, objective: Objective, goal: Goal, fallback: WorkingSet) -> None:
+        super().__init__(objective, goal)
+        self.fallback, self.name = fallback, fallback.name
+        self.source = objective.source.at_hand()
+        self.last: Surrogate | None = None
+        self.bound = math.inf
+
+    def inherit(self, previous: Method) -> None:
+        if isinstance(previous, Sketched):
+            self.sketch, self.given_up, self.last = (
+                previous.sketch,
+                previous.given_up,
+                previous.last,
+            )
+            self.fallback.inherit(previous.fallback)
+
+    def assess(self, point: Point) -> StopReason | None:
+        if self.sketch is None:
+            reason = self.fallback.assess(point)
+            if reason or self.given_up or np.count_nonzero(self.fallback.urge > 1) <= FEW:
+                return reason
+            (block,) = self.source.design.blocks
+            assert isinstance(block, Dense)
+            self.source.count_pass()
+            self.sketch = Sketch(block, self.source.n_threads)
+        if self.last is None:
+            return None
+        mean = np.append(0, self.last.mean * self.sketch.unit)[None]
+        bound = penalty_bound(self.objective, point, mean, np.array([[self.last.h.sum()]]))
+        if bound <= 2 * self.goal.gap(self.objective, point, self.goal.tol):
+            return StopReason.CONVERGED
+        slow, self.bound = not bound < self.bound / 3, bound
+        return self.give_up(point) if slow else None
+
+    def give_up(self, point: Point) -> StopReason | None:
+        self.sketch, self.last, self.given_up = None, None, True
+        return self.fallback.assess(point)
+
+    def step(self, point: Point) -> Point | None:
+        if self.sketch is None:
+            return self.fallback.step(point)
+        self.name = "coordinate descent on a sketch"
+        self.last = surrogate = Surrogate(self.objective, self.sketch, point, self.scores(point))
+        # The bound is about twice the excess times the penalty.
+        enough = self.goal.tol * point.value / (4 * (point.value - point.loss) or point.value)
+        solved = surrogate.solve(max(PRECISION * min(surrogate.excesses().max(), 1) / 2, enough))
+        following = self.objective.at(surrogate.theta())
+        if not (following.is_finite() and following.value <= point.value * (1 + ROUNDING)):
+            following, solved = point, False
+        if not solved:
+            self.give_up(following)
+        return following
+
+    def scores(self, point: Point) -> Floats:
+        if self.last is not None:
+            return self.last.z
+        z = np.full(self.source.design.n_rows, point.theta[0, 0])
+        z = self.source.scores(point.theta)[:, 0] if point.theta[0, 1:].any() else z
+        return z if self.source.offset is None else z + self.source.offset
