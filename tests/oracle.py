@@ -211,6 +211,7 @@ class Problem:
             steepest = gradient + self.lasso * side
             active = (theta != 0) | (np.abs(gradient) >= self.lasso)
             active[:, 0] = self.intercept
+            active[0, 0] &= self.rows < self.counts.shape[1]  # else all can drift together
             while True:
                 step = self.newton_step(curve, active, steepest)
                 wrong_way = (theta == 0) & (self.lasso > 0) & (step * side < 0)
