@@ -20,6 +20,8 @@ PROBLEMS = {
     "newton": lambda: (data("large"), {"solver": "newton"}),
     "multinomial": lambda: (data((50_000, 20), 3), {"C": 1.0}),
     "working set": lambda: (data((5000, 400)), {"C": 0.02, "l1_ratio": 1}),
+    "sketch": lambda: (data((3000, 700)), {"C": 0.07, "l1_ratio": 1}),
+    "mini-batches": lambda: (data((30_000, 20)), {"solver": "sgd", "random_state": 0}),
     "sparse": lambda: (text(50_000, 6000), {"C": 0.1}),
 }
 

@@ -20,14 +20,16 @@ FIRST_SEED = int(os.environ.get("GDLOGIT_SEED", "0"))
 MINUTES = float(os.environ.get("GDLOGIT_MINUTES", "0"))
 
 # Ranges of rows and columns. "auto" takes Newton for the small, L-BFGS for most of the others, and
-# a working set for wide and text problems with an L1 penalty.
+# for those with many columns and an L1 penalty a working set or, if they are large, a sketch.
 SIZES = {
     "small": ((5, 600), (1, 20)),
     "tall": ((20_000, 60_000), (15, 40)),
     "wide": ((100, 1500), (200, 500)),
+    "large": ((2500, 4000), (800, 1000)),
     "text": ((1000, 8000), (300, 6000)),
 }
-ROTA = ["small", "tall", "small", "wide", "small", "text", "small", "small"]
+ROTA = ["small", "tall", "small", "wide", "small", "text", "small", "small"] * 4
+ROTA[-1] = "large"
 
 
 def strided(X):
@@ -61,7 +63,8 @@ class Case:
         self.rng = np.random.default_rng(seed)
         n, p = (round(self.log_uniform(*span)) for span in SIZES[self.size])
         self.narrow = self.size in ("small", "tall")
-        self.classes = self.pick(2, 2, 2, 3, 5 if self.size == "small" else 3)
+        most = {"small": 5, "large": 2}.get(self.size, 3)
+        self.classes = min(self.pick(2, 2, 2, 3, 5), most)
         self.options = {"intercept": self.pick(True, True, True, False)}
         self.anchors = p + 40 if self.narrow else 10
         rows = np.r_[np.tile(np.arange(self.anchors), self.classes), self.anchors + np.arange(n)]

@@ -13,7 +13,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
 COPY = ROOT / "build" / "sanitize"
-KERNEL_TESTS = ["tests/test_kernels.py", "tests/test_codes.py", "tests/test_links.py"]
+KERNEL_TESTS = [f"tests/test_{name}.py" for name in ("kernels", "codes", "links", "sketch")]
 
 
 def copy_sources() -> None:

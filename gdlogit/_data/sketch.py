@@ -8,6 +8,7 @@ from functools import partial
 import numpy as np
 
 from gdlogit._data.blocks import Dense
+from gdlogit._data.design import LARGEST
 from gdlogit._runtime.dispatch import core
 from gdlogit._runtime.threads import reduce_chunks
 from gdlogit._types import Array, Floats, Indices
@@ -24,7 +25,8 @@ class Sketch:
         tops = np.empty((block.width, spans))
         pack = partial(core.pack_sketch, block.native, words, tops)
         reduce_chunks(pack, _chunks(spans, 1 + 4000 // block.width), lambda *_: None, n_threads)
-        self.unit: Floats = np.maximum(tops.max(axis=1), 1e-300)
+        top = tops.max(axis=1)
+        self.unit: Floats = np.where(top > 1 / LARGEST, top, 1)  # its square must not vanish
         scales = tops / self.unit[:, None] / (32767 * 2.0**16)
         self.native = core.Sketch(words, scales.astype(np.float32))
 

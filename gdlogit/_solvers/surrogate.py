@@ -142,7 +142,9 @@ class _Quadratic:
         """Anderson's: the mix of recent sweeps whose moves cancel best, if it is any lower."""
         moves = np.diff(xs, axis=0) * np.sqrt(self.table[1])
         gram = np.einsum("aj,bj", moves, moves)
-        shares = np.linalg.solve(gram + 1e-10 * gram.trace() * np.eye(MEMORY), np.ones(MEMORY))
+        if not 0 < gram.trace() < np.inf:
+            return
+        shares = np.linalg.solve(gram / gram.trace() + 1e-10 * np.eye(MEMORY), np.ones(MEMORY))
         shares /= shares.sum()
         x = self.x + np.einsum("a,aj", shares, xs[1:] - self.x)
         u = self.u + np.einsum("a,ai", shares.astype(np.float32), us - self.u)
