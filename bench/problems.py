@@ -149,6 +149,20 @@ def lasso(seed: int = 0, rows: int = 10_000, columns: int = 3_000) -> Problem:
     return Problem(X, y, C=float(1 / (0.03 * lambda_max)), l1_ratio=1.0)
 
 
+def heavy_tails(seed: int = 0, rows: int = 500_000, columns: int = 40) -> Problem:
+    """Student's t on 1.5 degrees of freedom: a few rows hold most of each column's variance."""
+    rng = default_rng(seed)
+    X = _autoregressive(rng, rows, columns) / np.sqrt(rng.chisquare(1.5, (rows, columns)) / 1.5)
+    logits = X @ rng.normal(scale=0.5 / np.sqrt(columns), size=columns)
+    return Problem(X, rng.binomial(1, special.expit(logits)).astype(np.int64))
+
+
+def penalised(make: Callable[..., Problem], factor: float, **size: int) -> Problem:
+    """The same data under a penalty that is `factor` times as strong."""
+    problem = make(**size)
+    return replace(problem, C=problem.C / factor)
+
+
 def sorted_by_outcome(make: Callable[..., Problem], **size: int) -> Problem:
     """Defeats any solver that takes the leading rows for a fair sample."""
     problem = make(**size)
@@ -226,5 +240,24 @@ VARIANTS = {
     "fertility": Case(fertility, 5),
 }
 
-GROUPS = {"standard": STANDARD, "variants": VARIANTS}
-CASES = STANDARD | VARIANTS
+# The corners, where the aim is only that no peer wins.
+SHAPES = {
+    "1-column": partial(tall, rows=2_000_000, columns=1),
+    "5000-columns": partial(tall, rows=8_000, columns=5_000),
+    "100-rows": partial(tall, rows=100, columns=5),
+    "100-rows-wide": partial(tall, rows=100, columns=2_000),
+    "5000-rows": partial(tall, rows=5_000, columns=200),
+    "20M-rows": partial(tall, rows=20_000_000, columns=6),
+    "3-classes": partial(multi, rows=300_000, columns=20, classes=3),
+    "30-classes": partial(multi, rows=20_000, columns=400, classes=30),
+    "200-classes": partial(multi, rows=40_000, columns=64, classes=200),
+    "weak-ridge": partial(penalised, wide, 1e-6, rows=10_000, columns=500),
+    "strong-ridge": partial(penalised, wide, 1e6, rows=30_000, columns=500),
+    "weak-lasso": partial(penalised, lasso, 0.1, rows=5_000, columns=1_000),
+    "strong-lasso": partial(penalised, lasso, 15),
+    "heavy-tails": heavy_tails,
+}
+CORNERS = {name: Case(make, 1) for name, make in SHAPES.items()}
+
+GROUPS = {"standard": STANDARD, "variants": VARIANTS, "corners": CORNERS}
+CASES = STANDARD | VARIANTS | CORNERS
