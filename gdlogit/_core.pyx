@@ -83,6 +83,10 @@ cdef inline void fill(double* out, Py_ssize_t count, double value) noexcept nogi
         store(out + v * LANES, splat(value))
 
 
+cdef inline Classes classes_of(const Batch* batch) noexcept nogil:
+    return Classes(batch.classes, batch.room, batch.pitch)
+
+
 cdef void score_tile(
     const Batch* batch, const Tile* tile, double* theta, const double* offset
 ) noexcept nogil:
@@ -94,11 +98,10 @@ cdef void score_tile(
         if offset:
             fetch(offset, tile, z)
             for i in range(tile.count):
-                z[i] += theta[HEAD]
+                z[i] += theta[k * batch.pitch + HEAD]
         else:
-            fill(z, tile.count, theta[HEAD])
-        multiply(batch.blocks, batch.n_blocks, tile, SCORES, z, theta + LANES)
-        theta += batch.pitch
+            fill(z, tile.count, theta[k * batch.pitch + HEAD])
+    multiply(batch.blocks, batch.n_blocks, tile, classes_of(batch), SCORES, batch.z, theta + LANES)
 
 
 cdef inline void fetch_outcomes(const Batch* batch, const Tile* tile) noexcept nogil:
@@ -176,16 +179,14 @@ cdef vec link_tile(const Batch* batch, const Tile* tile) noexcept nogil:
 cdef inline void project(
     const Batch* batch, const Tile* tile, Product product, double* by_row, double* sums
 ) noexcept nogil:
-    cdef Py_ssize_t _, v
+    cdef Py_ssize_t k, v
     cdef vec column_of_ones
-    for _ in range(batch.classes):
+    for k in range(batch.classes):
         column_of_ones = splat(0)
         for v in range(vectors(tile.count)):
-            column_of_ones = column_of_ones + load(by_row + v * LANES)
-        sums[HEAD] += total(column_of_ones)
-        multiply(batch.blocks, batch.n_blocks, tile, product, by_row, sums + LANES)
-        by_row += batch.room
-        sums += batch.pitch
+            column_of_ones = column_of_ones + load(by_row + k * batch.room + v * LANES)
+        sums[k * batch.pitch + HEAD] += total(column_of_ones)
+    multiply(batch.blocks, batch.n_blocks, tile, classes_of(batch), product, by_row, sums + LANES)
 
 
 cdef void add_sums(

@@ -151,11 +151,17 @@ def test_softmax(core, layout):
         Case(core, layout, n=n, p=9, classes=classes, given=given).check()
 
 
+@pytest.mark.parametrize("layout", DENSE)
+def test_every_number_of_classes_abreast(core, layout):
+    for classes, p in product(range(2, 12), [1, 7, 21]):
+        Case(core, layout, n=43, p=p, classes=classes).check()
+
+
 @pytest.mark.parametrize(
     "layouts", ["C-f8 F-f4-centred", "csr-f8-i4 C-f4", "F-f8 csc-f4-i8", "C-f8 csr-f4-i8 F-f8"]
 )
 def test_blocks_side_by_side(core, layouts):
-    for p, classes in product([1, 3, 8, 13], [1, 3]):
+    for p, classes in product([1, 3, 8, 13], [1, 3, 7]):
         Case(core, layouts, p=p, classes=classes).check()
 
 

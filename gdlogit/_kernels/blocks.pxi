@@ -1,10 +1,10 @@
 # Blocks of columns: arrays checked once, and then described to the kernels by plain pointers.
 
 from gdlogit._kernels.codes cimport multiply_codes
-from gdlogit._kernels.dense cimport multiply_dense
+from gdlogit._kernels.dense cimport ABREAST, multiply_dense
 from gdlogit._kernels.sparse cimport integer, multiply_sparse
 from gdlogit._kernels.tile cimport (
-    CODES, DENSE_COLUMNS, DENSE_ROWS, SPARSE_COLUMNS, SPARSE_ROWS, Columns, Product, Tile,
+    CODES, DENSE_COLUMNS, DENSE_ROWS, SPARSE_COLUMNS, SPARSE_ROWS, Classes, Columns, Product, Tile,
 )
 
 
@@ -153,25 +153,49 @@ cdef Py_ssize_t* cut_into_bands(
     return cut
 
 
-cdef inline void multiply(
-    const Columns* blocks, Py_ssize_t n_blocks, const Tile* tile, Product product,
+cdef inline void multiply_block(
+    const Columns* block, const Tile* tile, Classes classes, Product product, int abreast,
     double* by_row, double* by_column,
 ) noexcept nogil:
-    """One product over a row of blocks."""
+    cdef const float* singles = <const float*>block.values
+    cdef const double* doubles = <const double*>block.values
+    cdef bint dense = abreast > 1 or block.format <= DENSE_COLUMNS
+    if dense and block.single:
+        multiply_dense(singles, block, tile, classes, product, abreast, by_row, by_column)
+    elif dense:
+        multiply_dense(doubles, block, tile, classes, product, abreast, by_row, by_column)
+    elif block.format == CODES:
+        multiply_codes(block, tile, product, by_row, by_column)
+    elif block.single:
+        multiply_sparse(singles, block, tile, product, by_row, by_column)
+    else:
+        multiply_sparse(doubles, block, tile, product, by_row, by_column)
+
+
+cdef inline void multiply(
+    const Columns* blocks, Py_ssize_t n_blocks, const Tile* tile, Classes classes, Product product,
+    double* by_row, double* by_column,
+) noexcept nogil:
+    """One product over a row of blocks, for each class."""
     cdef const Columns* block
-    cdef Py_ssize_t b
+    cdef double* rows
+    cdef double* columns
+    cdef Py_ssize_t b, k
+    cdef bint together
     for b in range(n_blocks):
-        block = blocks + b
-        if block.format == CODES:
-            multiply_codes(block, tile, product, by_row, by_column)
-        elif block.format >= SPARSE_ROWS and block.single:
-            multiply_sparse(<const float*>block.values, block, tile, product, by_row, by_column)
-        elif block.format >= SPARSE_ROWS:
-            multiply_sparse(<const double*>block.values, block, tile, product, by_row, by_column)
-        elif block.single:
-            multiply_dense(<const float*>block.values, block, tile, product, by_row, by_column)
-        else:
-            multiply_dense(<const double*>block.values, block, tile, product, by_row, by_column)
+        block, k = blocks + b, 0
+        together = block.format <= DENSE_COLUMNS and not tile.order and product != SQUARES
+        while k < classes.count:
+            rows, columns = by_row + k * classes.room, by_column + k * classes.pitch
+            if together and k + ABREAST <= classes.count:
+                multiply_block(block, tile, classes, product, ABREAST, rows, columns)
+                k += ABREAST
+            elif together and k + 2 <= classes.count:
+                multiply_block(block, tile, classes, product, 2, rows, columns)
+                k += 2
+            else:
+                multiply_block(block, tile, classes, product, 1, rows, columns)
+                k += 1
         by_column += block.width
 
 

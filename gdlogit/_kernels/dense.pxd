@@ -4,6 +4,7 @@
 A line is a row in C order and a stretch of a column in Fortran order. Scores are dot products of
 rows or a sum of columns, and the gradient is the reverse, so two loops serve every case. A Kind is
 constant once these functions are inlined, so each case compiles to a loop without branches.
+Several classes go abreast, so that each value loaded serves them all.
 
 Memory is the bottleneck and must never idle: while computing the scores we prefetch the first
 half of the next tile, and while computing the gradient the second half.
@@ -12,16 +13,19 @@ half of the next tile, and while computing the gradient the second half.
 from libc.float cimport DBL_MAX
 
 from gdlogit._kernels.simd cimport (
-    LANES, add_to, add_totals, at_most, load, load_first, padded, prefetch, real, splat, store,
-    total, vec,
+    LANES, add_totals, at_most, load, load_first, padded, prefetch, real, splat, store, total, vec,
 )
 from gdlogit._kernels.tile cimport (
-    DENSE_ROWS, SCORES, SQUARES, Columns, Product, Tile, row_ahead, row_at,
+    DENSE_ROWS, SCORES, SQUARES, Classes, Columns, Product, Tile, row_ahead, row_at,
 )
+
+cdef enum:
+    ABREAST = 3 + LANES // 8  # as many classes as have their sums of 4 lines in registers
 
 cdef struct Kind:
     Product product
     bint by_rows, centred, shuffled
+    int abreast
 
 cdef struct Lines:
     Kind kind
@@ -30,6 +34,7 @@ cdef struct Lines:
     const void* coming[4]
     int pace  # 2 where the lines to come are one stretch of memory, fetched in order
     const double* centre  # runs along a row, but has one value for each column
+    Py_ssize_t along, across  # from class to class, in the vectors along the lines and across them
 
 
 cdef inline vec element(
@@ -48,53 +53,74 @@ cdef inline vec element(
     return x
 
 
+cdef inline void dots_at(
+    const real* X, const Lines* lines, Py_ssize_t j, Py_ssize_t n, const double* v, vec[][8] sums
+) noexcept nogil:
+    cdef vec x
+    cdef int line, k
+    for line in range(lines.count):
+        x = element(X, lines, line, j, n)
+        for k in range(lines.kind.abreast):
+            sums[k][line] = sums[k][line] + x * load(v + k * lines.along + j)
+
+
 cdef inline void add_dots(
     const real* X, const Lines* lines, Py_ssize_t length, const double* v, double* out
 ) noexcept nogil:
     """out[line] += line . v"""
-    cdef vec sums[8]
+    cdef vec sums[ABREAST][8]
     cdef Py_ssize_t j = 0
-    cdef int line
-    for line in range(lines.count):
-        sums[line] = splat(0)
-    while j + LANES <= length:
+    cdef int line, k
+    for k in range(lines.kind.abreast):
         for line in range(lines.count):
-            sums[line] = sums[line] + element(X, lines, line, j, LANES) * load(v + j)
+            sums[k][line] = splat(0)
+    while j + LANES <= length:
+        dots_at(X, lines, j, LANES, v, sums)
         j += LANES
     if j < length:
-        for line in range(lines.count):
-            sums[line] = sums[line] + element(X, lines, line, j, length - j) * load(v + j)
-    for line in range(lines.count // 4):
-        add_totals(out + 4 * line, sums + 4 * line)
-    if lines.count == 1:
-        out[0] += total(sums[0])
+        dots_at(X, lines, j, length - j, v, sums)
+    for k in range(lines.kind.abreast):
+        for line in range(lines.count // 4):
+            add_totals(out + k * lines.across + 4 * line, sums[k] + 4 * line)
+        if lines.count == 1:
+            out[k * lines.across] += total(sums[k][0])
+
+
+cdef inline void multiples_at(
+    const real* X, const Lines* lines, Py_ssize_t j, Py_ssize_t n, vec[][8] factor, double* out
+) noexcept nogil:
+    cdef vec sums[ABREAST]
+    cdef vec x
+    cdef int line, k
+    for k in range(lines.kind.abreast):
+        sums[k] = load(out + k * lines.along + j)
+    for line in range(lines.count):
+        x = element(X, lines, line, j, n)
+        for k in range(lines.kind.abreast):
+            sums[k] = sums[k] + x * factor[k][line]
+    for k in range(lines.kind.abreast):
+        store(out + k * lines.along + j, sums[k])
 
 
 cdef inline void add_multiples(
     const real* X, const Lines* lines, Py_ssize_t length, const double* v, double* out
 ) noexcept nogil:
     """out += sum of v[line] * line"""
-    cdef vec factor[8]
-    cdef vec partial
+    cdef vec factor[ABREAST][8]
     cdef Py_ssize_t j = 0
-    cdef int line
-    for line in range(lines.count):
-        factor[line] = splat(v[line])
-    while j + LANES <= length:
-        partial = load(out + j)
+    cdef int line, k
+    for k in range(lines.kind.abreast):
         for line in range(lines.count):
-            partial = partial + element(X, lines, line, j, LANES) * factor[line]
-        store(out + j, partial)
+            factor[k][line] = splat(v[k * lines.across + line])
+    while j + LANES <= length:
+        multiples_at(X, lines, j, LANES, factor, out)
         j += LANES
     if j < length:
-        partial = splat(0)
-        for line in range(lines.count):
-            partial = partial + element(X, lines, line, j, length - j) * factor[line]
-        add_to(out + j, partial)
+        multiples_at(X, lines, j, length - j, factor, out)
 
 
 cdef inline void multiply_lines(
-    const real* X, const Columns* block, const Tile* tile, Kind kind,
+    const real* X, const Columns* block, const Tile* tile, Classes classes, Kind kind,
     Py_ssize_t first, int count, Py_ssize_t coming, double* by_row, double* by_column,
 ) noexcept nogil:
     """The lines from `first` on, while prefetching the next tile's from `coming` on."""
@@ -105,6 +131,8 @@ cdef inline void multiply_lines(
     lines.kind, lines.count = kind, count
     lines.pace = 2 if kind.by_rows and count > 1 and not kind.shuffled else 1
     lines.centre = block.centre if kind.by_rows else &centres[0]
+    lines.along = classes.pitch if kind.by_rows else classes.room
+    lines.across = classes.room if kind.by_rows else classes.pitch
     if kind.shuffled:
         for line in range(count):
             lines.start[line] = X + row_at(tile, first + line) * pitch
@@ -140,21 +168,22 @@ cdef inline void prefetch_row_ends(
 
 
 cdef inline void multiply_tile(
-    const real* X, Columns block, Tile tile, Kind kind, double* by_row, double* by_column
+    const real* X, Columns block, Tile tile, Classes classes, Kind kind,
+    double* by_row, double* by_column,
 ) noexcept nogil:
-    cdef int group = 4 if kind.by_rows else 8
+    cdef int group = 4 if kind.by_rows or kind.abreast > 1 else 8
     cdef Py_ssize_t n = tile.count if kind.by_rows else block.width, i = 0
     cdef Py_ssize_t half = 0 if kind.product == SCORES else (n >> 2) * 2
     if kind.shuffled and kind.product == SCORES:
         prefetch_row_ends(X, &block, &tile)
     while i + group <= n:
-        multiply_lines(X, &block, &tile, kind, i, group, half + (i >> 1), by_row, by_column)
+        multiply_lines(X, &block, &tile, classes, kind, i, group, half + (i >> 1), by_row, by_column)
         i += group
     if group > 4 and i + 4 <= n:
-        multiply_lines(X, &block, &tile, kind, i, 4, half + (i >> 1), by_row, by_column)
+        multiply_lines(X, &block, &tile, classes, kind, i, 4, half + (i >> 1), by_row, by_column)
         i += 4
     while i < n:
-        multiply_lines(X, &block, &tile, kind, i, 1, i, by_row, by_column)
+        multiply_lines(X, &block, &tile, classes, kind, i, 1, i, by_row, by_column)
         i += 1
 
 
@@ -176,25 +205,34 @@ cdef inline void multiply_scattered(
                 by_column[j] += by_row[i] * x * (x if product == SQUARES else 1.0)
 
 
-cdef inline void multiply_dense(
-    const real* X, const Columns* block, const Tile* tile, Product product,
+cdef inline void multiply_centred(
+    const real* X, const Columns* block, const Tile* tile, Classes classes, Kind kind,
     double* by_row, double* by_column,
 ) noexcept nogil:
-    cdef bint by_rows = block.format == DENSE_ROWS
-    if tile.order and not by_rows:
-        multiply_scattered(X, block, tile, product, by_row, by_column)
-    elif tile.order and block.centred:
-        multiply_tile(X, block[0], tile[0], Kind(product, True, True, True), by_row, by_column)
-    elif tile.order:
-        multiply_tile(X, block[0], tile[0], Kind(product, True, False, True), by_row, by_column)
-    elif by_rows and block.centred:
-        multiply_tile(X, block[0], tile[0], Kind(product, True, True, False), by_row, by_column)
-    elif by_rows:
-        multiply_tile(X, block[0], tile[0], Kind(product, True, False, False), by_row, by_column)
-    elif block.centred:
-        multiply_tile(X, block[0], tile[0], Kind(product, False, True, False), by_row, by_column)
+    if block.centred:
+        multiply_tile(X, block[0], tile[0], classes, kind, by_row, by_column)
     else:
-        multiply_tile(X, block[0], tile[0], Kind(product, False, False, False), by_row, by_column)
+        kind.centred = False
+        multiply_tile(X, block[0], tile[0], classes, kind, by_row, by_column)
+
+
+cdef inline void multiply_dense(
+    const real* X, const Columns* block, const Tile* tile, Classes classes, Product product,
+    int abreast, double* by_row, double* by_column,
+) noexcept nogil:
+    """For the first `abreast` classes; shuffled rows take only one."""
+    cdef bint by_rows = block.format == DENSE_ROWS, shuffled = abreast == 1 and tile.order != NULL
+    cdef Kind kind = Kind(product, True, True, True, abreast)
+    if shuffled and not by_rows:
+        multiply_scattered(X, block, tile, product, by_row, by_column)
+    elif shuffled:
+        multiply_centred(X, block, tile, classes, kind, by_row, by_column)
+    elif by_rows:
+        kind.shuffled = False
+        multiply_centred(X, block, tile, classes, kind, by_row, by_column)
+    else:
+        kind.by_rows = kind.shuffled = False
+        multiply_centred(X, block, tile, classes, kind, by_row, by_column)
 
 
 cdef inline void unpack_dense(

@@ -27,6 +27,10 @@ cdef struct Tile:
     Py_ssize_t last  # the final position, which bounds prefetching
     const Py_ssize_t* order  # the row at each position; NULL for the rows as they come
 
+cdef struct Classes:
+    Py_ssize_t count
+    Py_ssize_t room, pitch  # from one class to the next, in by_row and in by_column
+
 
 cdef inline Py_ssize_t row_at(const Tile* tile, Py_ssize_t i) noexcept nogil:
     return tile.order[tile.start + i] if tile.order else tile.start + i
