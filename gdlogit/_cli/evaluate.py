@@ -13,9 +13,10 @@ from gdlogit._cli.folder import Folder, Part
 from gdlogit._cli.layout import NoRows
 from gdlogit._cli.listing import files_of, is_single
 from gdlogit._cli.messages import say, translated
+from gdlogit._cli.opening import opened
 from gdlogit._cli.output import print_json
 from gdlogit._cli.saved import Inputs
-from gdlogit._cli.source import Source, opened
+from gdlogit._cli.source import Source
 from gdlogit._data.table import Column
 from gdlogit._fit import BY_ROW
 from gdlogit._types import Flags

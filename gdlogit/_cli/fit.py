@@ -17,11 +17,12 @@ from gdlogit._cli.columns import (
 )
 from gdlogit._cli.listing import files_of, is_single
 from gdlogit._cli.messages import say, translated
+from gdlogit._cli.opening import opened
 from gdlogit._cli.options import data_options, plain_options, refuse_on_partitions
 from gdlogit._cli.output import check_outputs, replacing
 from gdlogit._cli.report import inference_of, report
 from gdlogit._cli.roles import Roles, find_booleans, roles_of
-from gdlogit._cli.source import Source, opened
+from gdlogit._cli.source import Source
 from gdlogit._data.table import Categories, Column
 from gdlogit._runtime.optional import load_optional
 

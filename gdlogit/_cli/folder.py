@@ -9,7 +9,9 @@ from dataclasses import dataclass
 from gdlogit._cli.cells import Spelling
 from gdlogit._cli.layout import NoRows
 from gdlogit._cli.names import resolve
-from gdlogit._cli.source import Parquet, Source, opened
+from gdlogit._cli.opening import opened
+from gdlogit._cli.parquet import Parquet
+from gdlogit._cli.source import Source
 from gdlogit._types import Array
 
 PART_BYTES = 64 << 20  # of a Parquet file on disk

@@ -16,9 +16,9 @@ from gdlogit._cli.layout import NoRows
 from gdlogit._cli.listing import files_of, is_single
 from gdlogit._cli.messages import say, translated
 from gdlogit._cli.names import resolve_all
+from gdlogit._cli.opening import opened
 from gdlogit._cli.output import check_outputs, inert, replacing
 from gdlogit._cli.saved import Inputs
-from gdlogit._cli.source import opened
 from gdlogit._types import Array
 
 
