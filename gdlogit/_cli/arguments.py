@@ -23,6 +23,7 @@ EXAMPLES = {
 """,
     "evaluate": "  gdlogit evaluate model.json held-out.csv --json\n",
 }
+COLUMNS: dict[str, Any] = {"action": "extend", "nargs": "+", "default": [], "metavar": "COLUMNS"}
 
 
 class Parser(argparse.ArgumentParser):
@@ -87,10 +88,9 @@ def _fit(command: Parser) -> None:
 
 
 def _columns(add: Callable[..., object]) -> None:
-    names = {"action": "extend", "nargs": "+", "default": [], "metavar": "COLUMNS"}
-    add("--keep", "--columns", **names, help="use only these predictors, as a,b,c")
-    add("--drop", **names, help="leave these out")
-    add("--categorical", **names, help="treat these as categories, although they hold numbers")
+    add("--keep", "--columns", **COLUMNS, help="use only these predictors, as a,b,c")
+    add("--drop", **COLUMNS, help="leave these out")
+    add("--categorical", **COLUMNS, help="treat these as categories, although they hold numbers")
     add("--baseline", action="append", default=[], metavar="COLUMN=LEVEL", help="may be repeated")
     add("--event", metavar="LABEL", help="whose probability to model (default: the last, sorted)")
     add("--weights", metavar="COLUMN", help="frequencies: weight 3 is three rows")
@@ -142,8 +142,7 @@ def _predict(command: Parser) -> None:
     _saved_model(command)
     add = command.add_argument
     add("--output", "-o", metavar="FILE", help="default: standard output")
-    names: dict[str, Any] = {"action": "extend", "nargs": "+", "default": [], "metavar": "COLUMNS"}
-    add("--id", "--keep", **names, help="copy these columns to the output")
+    add("--id", "--keep", **COLUMNS, help="copy these columns to the output")
 
 
 def _evaluate(command: Parser) -> None:

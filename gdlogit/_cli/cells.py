@@ -1,5 +1,6 @@
 """How numbers and missing values are spelled."""
 
+import math
 import re
 from collections.abc import Iterable
 
@@ -47,3 +48,9 @@ class Spelling:
         if len(cell) < 100 and cell.lstrip("+-").isdecimal():
             return int(cell)  # long identifiers stay distinct
         return int(value) if (value := float(cell)).is_integer() else value
+
+    def as_float(self, cell: str) -> float:
+        """NaN if it is missing, and infinity if it is no number."""
+        if (cell := cell.strip()).lower() in self.gaps:
+            return math.nan
+        return math.inf if (value := self.number(cell)) is None else value

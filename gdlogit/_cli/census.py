@@ -96,8 +96,6 @@ def _count(source: Source, cells: Array, detail: int) -> Cells:
 
 
 def _stand_in(source: Source, cell: str, detail: int) -> str:
-    if cell.strip().lower() in source.spelling.gaps:
-        return cell
-    if (value := source.spelling.number(cell.strip())) is not None and math.isfinite(value):
+    if math.isfinite(value := source.spelling.as_float(cell)):
         return ANY_NUMBER
-    return cell if detail == ALL_BUT_NUMBERS else "label"
+    return cell if math.isnan(value) or detail == ALL_BUT_NUMBERS else "label"

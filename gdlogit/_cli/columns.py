@@ -142,10 +142,8 @@ def _categories(labels: Sequence[Any], codes: Array, levels: list[Any]) -> Categ
 
 
 def _as_number(spelling: Spelling, cell: str) -> float:
-    if cell.lower() in spelling.gaps:
-        return np.nan
-    value = spelling.number(cell)
-    return TRUTH.get(cell.lower(), np.inf) if value is None else value
+    value = spelling.as_float(cell)
+    return TRUTH.get(cell.lower(), value) if value == np.inf else value
 
 
 def _converter(spelling: Spelling, levels: Sequence[Any]) -> Callable[[str], Any]:

@@ -3,22 +3,23 @@
 from argparse import Namespace
 from contextlib import suppress
 from dataclasses import asdict, replace
-from typing import Any
 
 import numpy as np
 
 import gdlogit
 from gdlogit._cli.columns import as_labels, stacked
+from gdlogit._cli.discovery import files_of, is_single
 from gdlogit._cli.folder import Folder, Part
 from gdlogit._cli.layout import NoRows
-from gdlogit._cli.listing import files_of, is_single
 from gdlogit._cli.messages import say, translated
 from gdlogit._cli.opening import opened
 from gdlogit._cli.output import print_json
+from gdlogit._cli.roles import with_one_weight
 from gdlogit._cli.saved import Inputs
 from gdlogit._cli.source import Source
 from gdlogit._data.table import Column
 from gdlogit._fit import BY_ROW
+from gdlogit._inference.evaluation import Evaluation
 from gdlogit._types import Flags
 
 Columns = dict[str, Column]
@@ -66,13 +67,11 @@ def _read_folder(model: gdlogit.Model, folder: Folder, args: Namespace) -> Rows:
 
 def _scores(
     model: gdlogit.Model, args: Namespace, source: Source, X: Columns, by_role: Columns, kept: Flags
-) -> Any:
+) -> Evaluation:
     if not len(rows := np.flatnonzero(kept)):
         raise ValueError("there are no complete rows to evaluate")
     y = as_labels(by_role.pop("target"))
-    by_row: dict[str, Any] = dict(by_role)
-    if "sampling_weights" in by_row:
-        by_row["weights"] = by_row.get("weights", 1) * by_row.pop("sampling_weights")
+    by_row = with_one_weight(by_role)
     with translated(lambda row: source.place(int(rows[row]))):
         scores = model.evaluate(X or np.empty((len(y), 0)), y, unseen=args.unseen, **by_row)
     return replace(scores, n_dropped=len(kept) - len(rows))

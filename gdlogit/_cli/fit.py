@@ -15,13 +15,13 @@ from gdlogit._cli.columns import (
     require_complete,
     require_distinct,
 )
-from gdlogit._cli.listing import files_of, is_single
+from gdlogit._cli.discovery import files_of, is_single
 from gdlogit._cli.messages import say, translated
 from gdlogit._cli.opening import opened
 from gdlogit._cli.options import data_options, plain_options, refuse_on_partitions
 from gdlogit._cli.output import check_outputs, replacing
 from gdlogit._cli.report import inference_of, report
-from gdlogit._cli.roles import Roles, find_booleans, roles_of
+from gdlogit._cli.roles import Roles, find_booleans, roles_of, with_one_weight
 from gdlogit._cli.source import Source
 from gdlogit._data.table import Categories, Column
 from gdlogit._runtime.optional import load_optional
@@ -107,9 +107,7 @@ def _plot(
 ) -> None:
     plot = load_optional("gdlogit.plot", "--plot")
     X = _typed(roles, data, roles.predictors)
-    by_row: dict[str, Any] = {role: data[column] for role, column in roles.by_row.items()}
-    if "sampling_weights" in by_row:
-        by_row["weights"] = by_row.get("weights", 1) * by_row.pop("sampling_weights")
+    by_row = with_one_weight({role: data[column] for role, column in roles.by_row.items()})
     y = as_labels(data[roles.target])
     with replacing(name) as draft:
         plot.report(result, X or np.empty((len(y), 0)), y, draft, inference=inference, **by_row)

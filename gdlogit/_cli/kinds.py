@@ -33,17 +33,12 @@ class Digest(Source):
         return {self.name: self.cells}
 
     def column(self, categorical: bool, numeric: bool, quiet: bool = False) -> Column:
-        values = np.array([self._value(cell.strip()) for cell in self.cells], float)
+        values = np.array([self.spelling.as_float(cell) for cell in self.cells], float)
         head = values[self.firsts < HEAD_LINES - 1]
         starts_so = self.folder.looks_numeric(self.name) and not np.isinf(head).any()
         if numeric or (starts_so and not categorical):
             return numbers(self, self.name, values, 0, not numeric)
         return from_text(self, self.name, self.cells, categorical, self.counts, quiet)
-
-    def _value(self, cell: str) -> float:
-        if cell.lower() in self.spelling.gaps:
-            return np.nan
-        return np.inf if (value := self.spelling.number(cell)) is None else value
 
 
 def detail_for(roles: Roles, labelled: Collection[str]) -> dict[str, int]:

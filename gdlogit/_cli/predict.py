@@ -11,9 +11,9 @@ from typing import TextIO
 import numpy as np
 
 import gdlogit
+from gdlogit._cli.discovery import files_of, is_single
 from gdlogit._cli.folder import NO_ROWS, blaming
 from gdlogit._cli.layout import NoRows
-from gdlogit._cli.listing import files_of, is_single
 from gdlogit._cli.messages import say, translated
 from gdlogit._cli.names import resolve_all
 from gdlogit._cli.opening import opened

@@ -2,11 +2,11 @@
 
 import re
 from argparse import Namespace
+from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
-from gdlogit._cli.columns import (
-    as_truths,
-)
+from gdlogit._cli.columns import as_truths
 from gdlogit._cli.messages import say
 from gdlogit._cli.names import Uses, in_formula, resolve, resolve_all
 from gdlogit._cli.source import Source
@@ -66,6 +66,14 @@ def roles_of(args: Namespace, source: Source) -> Roles:
         offered = keep  # in the order given
     predictors = [resolve(name, names) for name in offered if name != target and name not in drop]
     return Roles(target, predictors, set(categorical), by_row, cluster, formula, uses, everything)
+
+
+def with_one_weight(by_row: Mapping[str, Column]) -> dict[str, Any]:
+    """For scores and plots, to which both kinds of weight are the same."""
+    merged: dict[str, Any] = dict(by_row)
+    if "sampling_weights" in merged:
+        merged["weights"] = merged.get("weights", 1) * merged.pop("sampling_weights")
+    return merged
 
 
 def find_booleans(roles: Roles, data: dict[str, Column]) -> None:
