@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -154,6 +155,13 @@ def test_as_a_process_from_standard_input():
     assert "753 used" in done.stdout
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert not imported & {"pandas", "formulaic", "matplotlib"}
+
+
+def test_results_are_utf8_in_any_locale():
+    command = [sys.executable, "-m", "gdlogit", "fit", "-", "--target", "lfp"]
+    data, env = MROZ.read_text().replace("yes", "да"), os.environ | {"PYTHONIOENCODING": "cp1252"}
+    done = subprocess.run(command, input=data, capture_output=True, encoding="utf-8", env=env)
+    assert "wc[да]" in done.stdout
 
 
 @pytest.mark.parametrize("text", ['age\n30\n\n""\n40\n', "Title\n\nid,age\n1,30\n2,\n3,\n4,\n"])

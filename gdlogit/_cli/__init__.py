@@ -1,5 +1,6 @@
 """The command line: a thin door onto the public interface."""
 
+import io
 import os
 import sys
 import warnings
@@ -18,6 +19,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         args = parser().parse_args(argv)
     except SystemExit as stop:
         return int(stop.code or 0)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # the locale's encoding may lack a label's letters
+        sys.stdout.reconfigure(encoding="utf-8", errors=sys.stdout.errors)
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("default", UserWarning)
