@@ -170,3 +170,17 @@ def test_predict_keeps_the_gaps_of_a_narrow_file(cli, text):
     Path("new.csv").write_text(text)
     rows = table(cli("predict", "m.json", "new.csv").out)
     assert (len(rows), rows[2], rows[3]) == (5, [""], [""])
+
+
+@pytest.mark.parametrize(
+    "formula", ["lfp ~ wc", "lfp ~ I(wc == 's\u00ed')", "lfp ~ I(wc == 'si\u0301')"]
+)
+def test_both_forms_of_an_accent_are_one_label(cli, formula):
+    whole = MROZ.read_text().replace("yes", "s\u00ed")
+    Path("whole.csv").write_text(whole, "utf-8")
+    Path("mixed.csv").write_text(whole.replace("\u00ed", "i\u0301", 300), "utf-8")
+    assert not cli("fit", "mixed.csv", "--formula", formula, "--save", "m.json").err
+    cli("fit", MROZ, "--formula", "lfp ~ wc", "--save", "plain.json")
+    expected = np.array(table(cli("predict", "plain.json", MROZ).out)[1:], float)
+    for file in "whole.csv", "mixed.csv":
+        assert_allclose(np.array(table(cli("predict", "m.json", file).out)[1:], float), expected)

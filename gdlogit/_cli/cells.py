@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from collections.abc import Iterable
 
 MISSING = {"", "na", "n/a", "n.a.", "#n/a", "#na", "<na>", "nan", "null", "\\n", ".", "?"}
@@ -30,6 +31,11 @@ DATE = re.compile(
     re.IGNORECASE,
 )
 TRUTH = {"true": 1.0, "false": 0.0}
+
+
+def composed(text: str) -> str:
+    """An accent may be stored with its letter or after it, and looks the same."""
+    return unicodedata.normalize("NFC", text)
 
 
 class Spelling:

@@ -6,7 +6,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from gdlogit._cli.cells import DATE, FORMATTED, MEASURE, TRUTH, Spelling
+from gdlogit._cli.cells import DATE, FORMATTED, MEASURE, TRUTH, Spelling, composed
 from gdlogit._cli.messages import say
 from gdlogit._cli.names import folded
 from gdlogit._cli.source import Source
@@ -147,15 +147,15 @@ def _as_number(spelling: Spelling, cell: str) -> float:
 
 
 def _converter(spelling: Spelling, levels: Sequence[Any]) -> Callable[[str], Any]:
-    known, textual = set(levels), any(isinstance(level, str) for level in levels)
+    known = {composed(level): level for level in levels if isinstance(level, str)}
     truths = {str(level).lower(): level for level in levels if str(level).lower() in TRUTH}
 
     def convert(cell: str) -> Any:
-        if cell in known:
-            return cell
-        if cell.lower() in (spelling.missing if textual else spelling.gaps):
+        if (cell := composed(cell)) in known:
+            return known[cell]
+        if cell.lower() in (spelling.missing if known else spelling.gaps):
             return None
-        value = None if textual else spelling.number(cell)
+        value = None if known else spelling.number(cell)
         return truths.get(cell.lower(), cell) if value is None else value
 
     return convert
@@ -171,6 +171,7 @@ def from_text(
 ) -> Column:
     """Each cell may stand for `repeats` of itself."""
     spelling, (distinct, codes) = source.spelling, factorize(cells)
+    distinct = [composed(cell) for cell in distinct]
     texts = [cell.strip() for cell in distinct]
     values = {text: spelling.number(text) for text in texts if text.lower() not in spelling.gaps}
     labels: list[Any] = [None if text.lower() in spelling.missing else text for text in texts]
@@ -228,7 +229,7 @@ def _refuse(source: Source, name: str, row: int, free: bool) -> NoReturn:
 
 def _point_out_twins(name: str, cells: list[str]) -> None:
     groups = defaultdict(list)
-    for cell in cells:
+    for cell in dict.fromkeys(cells):
         groups[folded(cell)].append(cell)
     if twins := [group for group in groups.values() if len(group) > 1]:
         apart = any(len({cell.strip() for cell in group}) > 1 for group in twins)

@@ -6,6 +6,7 @@ import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
+from gdlogit._cli.cells import composed
 from gdlogit._data.checks import did_you_mean, listing
 from gdlogit._data.expression import transforms
 
@@ -58,7 +59,7 @@ def in_formula(formula: str, names: Sequence[str]) -> Uses:
         word, before = token[1] or token[2] or "", formula[: token.start()]
         uses.dot |= token[2] == "."
         if not word or (token[2] and re.fullmatch(r"[\d.]+", word)):
-            return token[0]
+            return token[0] if token[0][1:-1] in names else composed(token[0])  # as labels are
         inside = sum(map(before.count, "({")) > sum(map(before.count, ")}"))
         python = "." in word or (inside and _is_python(word))
         if token[2] and python and not matches(word, names):

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from gdlogit._cli.cells import composed
 from gdlogit._cli.columns import as_truths, factorize, recall
 from gdlogit._cli.folder import Part, read
 from gdlogit._cli.source import Source
@@ -59,5 +60,6 @@ class Loader:
 
     def _clusters(self, cells: Array) -> Any:
         distinct, codes = factorize(cells)
-        labels = [None if x.lower() in self.cluster_gaps else x for x in map(str.strip, distinct)]
+        texts = [composed(cell.strip()) for cell in distinct]
+        labels = [None if text.lower() in self.cluster_gaps else text for text in texts]
         return pd.Series(np.array(labels, object)[codes], dtype=object)
