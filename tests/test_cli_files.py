@@ -91,6 +91,7 @@ REFUSED = {
     "unit in every cell": (lines(HEADER, *(row + " kg" for row in ROWS)), "'inc', line 2"),
     "dates": (lines(HEADER + ",day", *(row + ",2020-01-02" for row in ROWS)), "dates.*--drop"),
     "missing": (with_row("no,1,0,NA,no,no,1,2"), "'age'.*line 602.*--missing drop"),
+    "empty column": (lines(HEADER + ",note", *(row + "," for row in ROWS)), "'note'.*--drop"),
     "short row": (with_row("no,1,0"), "line 602 does not have"),
     "long row": (with_row("no,1,0,30,no,no,1,2,5"), "line 602 does not have"),
     "open quote": (with_row('no,1,0,30,"no,no,1,2'), "line 602.*quote"),
@@ -123,3 +124,24 @@ def test_labels_alike_are_pointed_out(fit):
 def test_names_stay_out_of_sql(fit):
     name = "a'); DROP TABLE t; --"
     assert name in json.loads(fit(CLEAN.replace("age", name))[1])["terms"]
+
+
+@pytest.mark.parametrize(
+    ("content", "flags", "words"),
+    [
+        (CLEAN + "Total,179,1019,32031,,,826,15157", "--keep age", "'Total'"),
+        (CLEAN.replace("yes", "1").replace("no", "0") + "428,1,1,1,1,1,1,1", "", "'428'"),
+        (CLEAN + CLEAN, "--keep wc", "'lfp'"),
+    ],
+    ids=["totals", "summed outcome", "second header"],
+)
+def test_a_lone_outcome_is_pointed_out(fit, content, flags, words):
+    assert f"line 755: no other row has the outcome {words}" in fit(content, flags)[2]
+
+
+def test_a_lone_outcome_in_a_folder(tmp_path, capsys):
+    pytest.importorskip("dask.dataframe")
+    (tmp_path / "a.csv").write_text(CLEAN)
+    (tmp_path / "b.csv").write_text(with_row("Total,179,1019,32031,,,826,15157"))
+    main(["fit", str(tmp_path), "--target", "lfp", "--keep", "age", "--max-iter", "1"])
+    assert re.search(r"line 602 of .*b\.csv: no other row", capsys.readouterr().err)

@@ -72,6 +72,8 @@ def require_complete(source: Source, columns: Mapping[str, Column]) -> None:
 
 
 def refuse_gaps(name: str, count: int, n_rows: int, place: str) -> NoReturn:
+    if count == n_rows:
+        raise ValueError(f"column {name!r} has no values; fill it, or leave it out with --drop")
     raise ValueError(
         f"column {name!r} lacks {count:,} of {n_rows:,} values, the first on {place}; "
         "fill them, or give --missing drop"
@@ -225,6 +227,25 @@ def _refuse(source: Source, name: str, row: int, free: bool) -> NoReturn:
         )
     remedy += "; for a column of labels use --categorical" * free
     raise ValueError(f"column {name!r}, {place}: {cell[:60]!r} is not a finite number. {remedy}")
+
+
+def point_out_lone_class(
+    source: Source, name: str, column: Column, repeats: Array | None = None
+) -> None:
+    """A row of totals, or a second header, would quietly add a class to the outcome."""
+    rows = np.flatnonzero(~gaps(column))
+    values = (column.codes if isinstance(column, Categories) else column)[rows]
+    if not len(rows) or ((values == values.min()) | (values == values.max())).all():
+        return
+    _, firsts, codes = np.unique(values, return_index=True, return_inverse=True)
+    lone = firsts[np.bincount(codes, None if repeats is None else repeats[rows]) == 1]
+    if len(lone) == 1:
+        place, cell = source.locate(int(rows[lone[0]]), name)
+        say(
+            "warning",
+            f"column {name!r}, {place}: no other row has the outcome {cell[:60]!r}. Mend it if it "
+            "is a slip, or remove the line if it holds totals or a header",
+        )
 
 
 def _point_out_twins(name: str, cells: list[str]) -> None:

@@ -12,6 +12,7 @@ from gdlogit._cli.columns import (
     as_labels,
     gaps,
     learn,
+    point_out_lone_class,
     require_complete,
     require_distinct,
 )
@@ -71,6 +72,8 @@ def _read(args: Namespace, source: Source, roles: Roles) -> dict[str, Column]:
         require_complete(source, {name: data[name] for name in used})
     elif n := np.logical_or.reduce([gaps(data[name]) for name in used]).sum():
         say("note", f"incomplete rows dropped: {n:,}")
+    if roles.has_classes and "weights" not in roles.by_row:
+        point_out_lone_class(source, roles.target, data[roles.target])
     return data
 
 

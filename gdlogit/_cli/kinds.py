@@ -5,7 +5,14 @@ from collections.abc import Callable, Collection, Mapping
 import numpy as np
 
 from gdlogit._cli.census import ALL_BUT_NUMBERS, ANY_NUMBER, EVERY_CELL, MOST_CELLS, Cells, Census
-from gdlogit._cli.columns import from_text, gaps, numbers, refuse_gaps, require_distinct
+from gdlogit._cli.columns import (
+    from_text,
+    gaps,
+    numbers,
+    point_out_lone_class,
+    refuse_gaps,
+    require_distinct,
+)
 from gdlogit._cli.folder import Folder
 from gdlogit._cli.layout import HEAD_LINES
 from gdlogit._cli.messages import say
@@ -44,7 +51,7 @@ class Digest(Source):
 def detail_for(roles: Roles, labelled: Collection[str]) -> dict[str, int]:
     """Numbers are told apart only where they are labels, as they are in these columns."""
     exact = {*roles.categorical, *roles.uses.wrapped, *labelled}
-    if roles.target not in roles.numeric | roles.uses.computed:
+    if roles.has_classes:
         exact.add(roles.target)
     return {name: EVERY_CELL if name in exact else ALL_BUT_NUMBERS for name in roles.used}
 
@@ -69,6 +76,9 @@ def decide(
     data = {name: column(name) for name in digests}
     for name, values in data.items():
         _check(digests[name], values, name in roles.uses.wrapped)
+    if roles.has_classes and "weights" not in roles.by_row:
+        target = digests[roles.target]
+        point_out_lone_class(target, target.name, data[target.name], target.counts)
     return data
 
 

@@ -35,6 +35,11 @@ class Roles:
         """The columns that cannot be labels."""
         return {*self.by_row.values(), *[self.target] * ("trials" in self.by_row)}
 
+    @property
+    def has_classes(self) -> bool:
+        """Whether the target holds the classes themselves."""
+        return self.target not in self.numeric | self.uses.computed
+
 
 def roles_of(args: Namespace, source: Source) -> Roles:
     names = source.names
