@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterable
-from os.path import commonprefix
+from itertools import takewhile
 from typing import Any
 
 import matplotlib
@@ -32,10 +32,15 @@ def short_names(names: Iterable[object], width: int = WIDTH) -> list[str]:
     for k, name in enumerate(whole):
         alike = {other for other, cut in zip(whole, first, strict=True) if cut == first[k]}
         if len(alike) > 1:
-            start = max(len(commonprefix(list(alike))) - 4, 0)  # noqa: RUF071 (not paths)
+            start = max(_shared_length(alike) - 4, 0)
             short[k] = _around(name, start, width)
     uses = Counter(short)
     return [f"{name} #{k + 1}" if uses[name] > 1 else name for k, name in enumerate(short)]
+
+
+def _shared_length(names: set[str]) -> int:
+    """Of the opening that they all have."""
+    return sum(1 for _ in takewhile(lambda at: len(set(at)) == 1, zip(*names, strict=False)))
 
 
 def _around(name: str, start: int, width: int) -> str:
