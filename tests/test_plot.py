@@ -1,9 +1,12 @@
 """What is drawn, against values computed without gdlogit."""
 
+import errno
 import io
+import os
 import pickle
 import subprocess
 import sys
+import threading
 import warnings
 from pathlib import Path
 
@@ -220,6 +223,31 @@ def test_report_by_names_needs_no_pyplot_or_attached_data(tmp_path, monkeypatch)
     fit = pickle.loads(pickle.dumps(gdlogit.fit(DATA[["age", "wc"]], DATA.lfp, weights=DATA.k618)))
     plot.report(fit, columns, "lfp", tmp_path / "a.pdf", weights="k618")
     assert (tmp_path / "a.pdf").read_bytes().startswith(b"%PDF")
+
+
+def test_a_failed_report_leaves_the_earlier_file(tmp_path, monkeypatch):
+    def run_out_of_room(path, content):
+        path.write_text("half")
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    (path := tmp_path / "a.svg").write_text("earlier")
+    monkeypatch.setattr(Path, "write_bytes", run_out_of_room)
+    with pytest.raises(OSError, match="No space") as caught:
+        plot.report(gdlogit.fit(X, y), X, y, path)
+    assert caught.value.filename == str(path)
+    assert [file.read_text() for file in tmp_path.iterdir()] == ["earlier"]
+
+
+@pytest.mark.skipif(not hasattr(os, "mkfifo"), reason="no named pipes")
+def test_a_report_can_go_to_a_pipe(tmp_path):
+    os.mkfifo(pipe := tmp_path / "a.png")
+    received = []
+    reader = threading.Thread(target=lambda: received.append(pipe.read_bytes()), daemon=True)
+    reader.start()
+    plot.report(gdlogit.fit(X, y), X, y, pipe)
+    assert pipe.is_fifo()
+    reader.join()
+    assert received[0].startswith(b"\x89PNG")
 
 
 def test_mistakes_name_their_cause(ax, tmp_path):

@@ -7,6 +7,7 @@ import os
 import pathlib
 import textwrap
 from collections.abc import Callable
+from contextlib import nullcontext
 from functools import partial
 from typing import Any
 
@@ -20,6 +21,7 @@ from gdlogit._inference.evaluation import Evaluation
 from gdlogit._inference.wald import Inference
 from gdlogit._report import report as describe
 from gdlogit._result import Result
+from gdlogit._runtime.files import draft_of
 from gdlogit.plot._calibration import calibration
 from gdlogit.plot._coefficients import coefficients, strengths
 from gdlogit.plot._cross_validation import cross_validation
@@ -77,10 +79,19 @@ def report(
     scores = result.evaluate(X, y, **by_row) if predicts else None
     panels = _prediction_panels(result, X, y, by_row, scores, inference) | _search_panels(result)
     figure = _page(result, _header(result, scores, inference), panels, inference)
-    picture = io.BytesIO()  # so that a failure to draw leaves an earlier file whole
+    picture = io.BytesIO()  # some formats seek, which a pipe cannot
     figure.savefig(picture, format=kind, dpi=110)
-    pathlib.Path(path).write_bytes(picture.getvalue())
+    _store(picture.getvalue(), pathlib.Path(path))
     return figure
+
+
+def _store(picture: bytes, path: pathlib.Path) -> None:
+    """Whole or not at all, unless the path is a pipe or a device, which cannot be replaced."""
+    try:
+        with nullcontext(path) if path.exists() and not path.is_file() else draft_of(path) as draft:
+            draft.write_bytes(picture)
+    except OSError as error:  # name the caller's file, not the draft
+        raise type(error)(error.errno, error.strerror or str(error), str(path)) from None
 
 
 def _format(path: str | os.PathLike[str]) -> str:
@@ -167,7 +178,7 @@ def _page(result: Result, header: list[str], panels: Panels, inference: Inferenc
     n_rows, top = max(-(-len(panels) // 2), 2), 0.4 + 0.18 * len(header)  # in inches
     figure = Figure(figsize=(13, top + 3.3 * n_rows), layout="constrained")
     head, body = figure.subfigures(2, 1, squeeze=False, height_ratios=[top, 3.3 * n_rows]).flat
-    _write(head, header, top)
+    _draw_header(head, header, top)
     left, right = np.ravel(
         body.subfigures(1, 2, width_ratios=[3.4 if result.params.ndim > 1 else 2.6, 5])
     )
@@ -182,7 +193,7 @@ def _page(result: Result, header: list[str], panels: Panels, inference: Inferenc
     return figure
 
 
-def _write(head: FigureBase, header: list[str], height: float) -> None:
+def _draw_header(head: FigureBase, header: list[str], height: float) -> None:
     head.text(0.01, 1 - 0.1 / height, header[0], fontsize=15, weight="bold", va="top")
     text = literal("\n".join(header[1:]))
     head.text(0.01, 1 - 0.45 / height, text, fontsize=9, va="top", linespacing=1.4)
