@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
-from functools import partial
+from dataclasses import dataclass, field, fields, replace
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -77,7 +77,7 @@ class Model:
         values = self.params[..., 0] if self._has_intercept else np.zeros(self.params.shape[:-1])
         return values if values.ndim else float(values)
 
-    @property
+    @cached_property
     def variables(self) -> dict[str, str]:
         """The columns that prediction reads, each a "number", a "boolean" or a "category"."""
         if (encoding := self._encoding) is None:
@@ -183,7 +183,7 @@ class Model:
 
     def __getstate__(self) -> dict[str, Any]:
         plain = self._encoding and flatten(self._encoding, as_fields)
-        return self.__dict__ | {"_encoding": plain}
+        return {f.name: getattr(self, f.name) for f in fields(self)} | {"_encoding": plain}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         plain = state["_encoding"]
