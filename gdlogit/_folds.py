@@ -1,4 +1,4 @@
-"""One fold of a cross-validation. Its training rows are weights on the whole design, not a copy."""
+"""Cross-validation. A fold's training rows are weights on the whole design, not a copy."""
 
 from __future__ import annotations
 

@@ -138,7 +138,7 @@ class Model:
                 "this model has no covariance. Its Result may have one, which Result.save keeps"
             )
         if is_dask(X):
-            like = np.empty((0, *self._width(), 2))
+            like = np.empty((0, *self._class_axis(), 2))
             return self._lazily(
                 partial(self.predict_interval, level=level), X, like, offset, unseen
             )
@@ -215,18 +215,18 @@ class Model:
         given, n = rows.by_row, rows.design.n_rows
         with OriginalRows(rows.kept):
             counts = class_counts(self.classes, given["y"], n, given["weights"], given["trials"])
-        log_p = self._output(rows, LOG_PROBABILITY, both=True)
+        log_p = self._output(rows, LOG_PROBABILITY, every_class=True)
         return log_p, counts, 0 if rows.kept is None else len(rows.kept) - n
 
     def _predict(self, X: Any, offset: Any, unseen: str, output: int) -> Floats:
         if is_dask(X):
-            like = np.empty((0, *self._width()))
+            like = np.empty((0, *self._class_axis()))
             return self._lazily(partial(self._predict, output=output), X, like, offset, unseen)
         rows = self._read(X, unseen, offset=offset)
         values: Floats = spread(self._output(rows, output), rows.kept)
         return values
 
-    def _width(self) -> tuple[int, ...]:
+    def _class_axis(self) -> tuple[int, ...]:
         return () if self.params.ndim == 1 else (len(self.classes),)
 
     def _lazily(
@@ -240,9 +240,9 @@ class Model:
         array: Array = lazily(partial(method, unseen=unseen), X, like, offset=offset)
         return array
 
-    def _output(self, rows: NewRows, output: int, both: bool = False) -> Floats:
+    def _output(self, rows: NewRows, output: int, every_class: bool = False) -> Floats:
         theta, offset = self._theta(), rows.by_row["offset"]
-        width = len(self.classes) if both else len(theta)
+        width = len(self.classes) if every_class else len(theta)
         with OriginalRows(rows.kept):
             offset = None if offset is None else row_values("offset", offset, rows.design.n_rows)
             out = predictions(rows.design, theta, width, output, self.link, offset)

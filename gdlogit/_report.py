@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 TITLES = {"logit": "Logistic", "probit": "Probit", "cloglog": "Complementary log-log"}
 
 
-def report(result: Result, *more_notes: str) -> Summary:
+def summarize(result: Result, *more_notes: str) -> Summary:
     account, model = result._analysis.account, result.model
     kind = "Multinomial logistic" if result.params.ndim > 1 else TITLES[model.link]
     notes = [*account.notes, *more_notes]

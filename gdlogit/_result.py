@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 import os
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
@@ -25,7 +24,7 @@ from gdlogit._inference.summary import Summary
 from gdlogit._inference.wald import Inference, Test, chi_squared_test
 from gdlogit._model import Model
 from gdlogit._problem import pose
-from gdlogit._report import report
+from gdlogit._report import summarize
 from gdlogit._scaling import Units
 from gdlogit._solvers.history import History, Recorder
 from gdlogit._solvers.loop import StopReason
@@ -222,7 +221,7 @@ class Result:
         try:
             return self.inference().summary()
         except NotAvailable as reason:
-            return report(self, f"{str(reason)[0].upper()}{str(reason)[1:]}.")
+            return summarize(self, f"{str(reason)[0].upper()}{str(reason)[1:]}.")
 
     def inference(
         self,
@@ -271,7 +270,7 @@ class Result:
             words,
             self.model.link,
             root,
-            report(self),
+            summarize(self),
             partial(
                 analysis.cached, "effects", partial(marginal_effects, separated=self.separated)
             ),
@@ -317,21 +316,17 @@ class Result:
 
         A multinomial model's Pearson and response residuals have a column for each class.
         """
-        return self._by_row(partial(diagnostics.residuals, kind=kind))
+        return self._analysis.compute(partial(diagnostics.residuals, kind=kind))
 
     def leverage(self) -> Floats:
         """Each row's hat value. They add up to the number of parameters."""
         self._analysis.require_errors()
-        return self._by_row(diagnostics.leverage)
+        return self._analysis.compute(diagnostics.leverage)
 
     def cooks_distance(self) -> Floats:
         """How much each row moves the fit."""
         self._analysis.require_errors()
-        return self._by_row(diagnostics.cooks_distance)
-
-    def _by_row(self, function: Callable[[Fitted], Floats]) -> Floats:
-        values: Floats = self._analysis.compute(function)
-        return values
+        return self._analysis.compute(diagnostics.cooks_distance)
 
     def with_data(self, X: Any, y: Any, **by_row: Any) -> Result:
         """Attach the data again, after pickling, and return this result.

@@ -22,7 +22,7 @@ from gdlogit._estimators.logistic import PENALTIES, LogisticRegression
 from gdlogit._estimators.scoring import log_loss_scores, take_rows, with_labels
 from gdlogit._fitting import Fitting
 from gdlogit._folds import Fold
-from gdlogit._path import Guide, as_grid, default_grid
+from gdlogit._path import Guide, Warnings, as_grid, default_grid
 from gdlogit._problem import Problem
 from gdlogit._runtime.progress import Progress
 from gdlogit._solvers.loop import StopReason
@@ -118,7 +118,7 @@ class LogisticRegressionCV(Classifier):
         """Search the penalties, and fit. `params` are routed to the splitter and the scorer."""
         plan, self.l1_ratios_ = self._plan(), self._ratios()
         one_of("selection", self.selection, ("best", "one_se"))
-        warnings: dict[type[Warning], str] = {}
+        warnings: Warnings = {}
         with np.errstate(all="ignore"):
             y, design = self._labels(y), self._design(X, reset=True)[0]
             sample_weight = as_weights(sample_weight, design.n_rows)

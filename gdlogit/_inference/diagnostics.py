@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import partial
-from typing import Any
 
 import numpy as np
 
@@ -17,19 +17,24 @@ from gdlogit._types import Floats
 RESIDUALS = "deviance", "pearson", "response", "working"
 
 
-def residuals(fitted: Fitted, kind: str) -> Any:
+def residuals(fitted: Fitted, kind: str) -> Floats:
     theta, evidence = contrasts(fitted.theta), fitted.outcome.evidence()
-    return fitted.source.map_rows(partial(_residuals, theta, evidence, kind))
+    return _each_row(fitted, partial(_residuals, theta, evidence, kind))
 
 
-def leverage(fitted: Fitted) -> Any:
+def leverage(fitted: Fitted) -> Floats:
     theta, root = contrasts(fitted.theta), fitted.information().root
-    return fitted.source.map_rows(partial(_leverage, theta, root))
+    return _each_row(fitted, partial(_leverage, theta, root))
 
 
-def cooks_distance(fitted: Fitted) -> Any:
+def cooks_distance(fitted: Fitted) -> Floats:
     theta, root = contrasts(fitted.theta), fitted.information().root
-    return fitted.source.map_rows(partial(_cooks_distance, theta, root, fitted.outcome.evidence()))
+    return _each_row(fitted, partial(_cooks_distance, theta, root, fitted.outcome.evidence()))
+
+
+def _each_row(fitted: Fitted, kernel: Callable[[InMemory], Floats]) -> Floats:
+    values: Floats = fitted.source.map_rows(kernel)
+    return values
 
 
 def _residuals(theta: Floats, evidence: float, kind: str, part: InMemory) -> Floats:

@@ -73,7 +73,7 @@ def evaluate(log_p: Floats, counts: Floats, n_dropped: int) -> Evaluation:
     squares = (counts * (1 - p) ** 2 + (weight[:, None] - counts) * p**2).sum() / total
     binary = p.shape[1] == 2
     judged = [k for k in range(binary, p.shape[1]) if 0 < counts[:, k].sum() < total]
-    areas = [_area(*roc_curve(log_odds(log_p, k), counts[:, k], weight)) for k in judged]
+    areas = [area_under(*roc_curve(log_odds(log_p, k), counts[:, k], weight)) for k in judged]
     shown = np.ones_like(best) if binary else best
     return Evaluation(
         float(-times(counts, log_p).sum() / total),
@@ -98,7 +98,7 @@ def roc_curve(score: Floats, events: Floats, weight: Floats) -> tuple[Floats, Fl
     return false / false[-1], true / true[-1]
 
 
-def _area(x: Floats, y: Floats) -> float:
+def area_under(x: Floats, y: Floats) -> float:
     return float((np.diff(x) * (y[1:] + y[:-1])).sum() / 2)
 
 

@@ -9,14 +9,12 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator, StrMethodFormatter
 
 from gdlogit._data.checks import integer, number
-from gdlogit._inference.analysis import NotAvailable
-from gdlogit._inference.fitted import Fitted
 from gdlogit._inference.wald import Inference
 from gdlogit._model import Model
 from gdlogit._result import Result
 from gdlogit._types import Flags, Floats, Indices
 from gdlogit.plot._canvas import GUIDE, LARGEST, axes
-from gdlogit.plot._inputs import as_model
+from gdlogit.plot._inputs import as_model, default_inference, strengths
 from gdlogit.plot._text import literal, term_labels
 
 
@@ -104,28 +102,6 @@ def _table(fit: Result | Model, level: float, inference: Inference | None) -> Ta
     limits = np.array([inference.ci_lower.ravel(), inference.ci_upper.ravel()])
     z = np.nan_to_num(np.abs(inference.z.ravel()))
     return Table(model, limits, inference.level, z, aliased, separated)
-
-
-def default_inference(fit: Result | Model, level: float) -> Inference | None:
-    try:
-        return fit.inference(level=level) if isinstance(fit, Result) else None
-    except NotAvailable:
-        return None
-
-
-def strengths(fit: Result | Model) -> Floats:
-    """The sizes of the parameters; per standard deviation of their columns, if those are known."""
-    if not isinstance(fit, Result) or fit._analysis.fitted is None:
-        return np.abs(fit.params)
-    deviations = fit._analysis.compute(_deviations, check=False)
-    sizes: Floats = np.abs(fit.params) * deviations[int(not fit.model._has_intercept) :]
-    return sizes
-
-
-def _deviations(fitted: Fitted) -> Floats:
-    mean, square = fitted.objective.moments
-    deviations: Floats = np.sqrt(np.maximum(square - mean**2, 0))
-    return deviations
 
 
 def _chosen(table: Table, intercept: bool, most: int) -> tuple[Indices, int]:

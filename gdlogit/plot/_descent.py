@@ -76,16 +76,20 @@ def _iterates(fit: Result, first: Result) -> Floats:
     if fit.history.params is None:
         raise ValueError("the fit kept no path; fit with solver=GradientDescent(keep_path=True)")
     path = fit.history.params.reshape(len(fit.history.params), -1)
-    if fit is not first and not (
-        fit.params.shape == first.params.shape
-        and math.isclose(_mean_objective(fit), _objective(first, fit.params[None])[0], rel_tol=1e-6)
-    ):
+    if fit is not first and not _same_objective(fit, first):
         raise ValueError(
             "the fits differ in data, loss or penalty, so they share no contours; draw each on "
             "its own Axes"
         )
     finite: Floats = path[(np.abs(path) < LARGEST).all(axis=1)]
     return finite
+
+
+def _same_objective(fit: Result, other: Result) -> bool:
+    if fit.params.shape != other.params.shape:
+        return False
+    own, others = (_objective(each, fit.params[None])[0] for each in (fit, other))
+    return math.isclose(own, others, rel_tol=1e-6)
 
 
 def _positions(fit: Result, names: list[str], terms: Sequence[str] | None) -> list[int]:
@@ -105,10 +109,6 @@ def _side(values: Floats, count: int) -> Floats:
     low, high = values.min(), values.max()
     margin = 0.25 * (high - low) or 0.25 * abs(high) or 1.0
     return np.linspace(low - margin, high + margin, count)
-
-
-def _mean_objective(fit: Result) -> float:
-    return float(_objective(fit, fit.params[None])[0])
 
 
 def _objective(fit: Result, points: Floats) -> Floats:

@@ -1,12 +1,18 @@
-"""Check what is to be drawn."""
+"""Check the fits that are to be drawn, and get from them what several pictures need."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from typing import TypeAlias
 
+import numpy as np
+
+from gdlogit._inference.analysis import NotAvailable
+from gdlogit._inference.fitted import Fitted
+from gdlogit._inference.wald import Inference
 from gdlogit._model import Model
 from gdlogit._result import Result
+from gdlogit._types import Floats
 from gdlogit.plot._text import short_names
 
 Fits: TypeAlias = Result | Sequence[Result] | Mapping[str, Result]
@@ -35,3 +41,25 @@ def named_fits(fits: Fits) -> list[tuple[str | None, Result]]:
     if not fits:
         raise ValueError("fits is empty, so there is nothing to draw")
     return list(zip(short_names(fits, 44), fits.values(), strict=True))
+
+
+def default_inference(fit: Result | Model, level: float) -> Inference | None:
+    try:
+        return fit.inference(level=level) if isinstance(fit, Result) else None
+    except NotAvailable:
+        return None
+
+
+def strengths(fit: Result | Model) -> Floats:
+    """The sizes of the parameters; per standard deviation of their columns, if those are known."""
+    if not isinstance(fit, Result) or fit._analysis.fitted is None:
+        return np.abs(fit.params)
+    deviations = fit._analysis.compute(_deviations, check=False)
+    sizes: Floats = np.abs(fit.params) * deviations[int(not fit.model._has_intercept) :]
+    return sizes
+
+
+def _deviations(fitted: Fitted) -> Floats:
+    mean, square = fitted.objective.moments
+    deviations: Floats = np.sqrt(np.maximum(square - mean**2, 0))
+    return deviations

@@ -14,8 +14,7 @@ from gdlogit._model import Model
 from gdlogit._result import Result
 from gdlogit._types import Array, Floats
 from gdlogit.plot._canvas import MOST_NAMED, axes, legend, line_style
-from gdlogit.plot._coefficients import default_inference
-from gdlogit.plot._inputs import as_model
+from gdlogit.plot._inputs import as_model, default_inference
 from gdlogit.plot._text import literal, short_names, shorten
 from gdlogit.plot._typical import Sample, as_values
 

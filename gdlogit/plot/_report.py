@@ -19,12 +19,13 @@ from matplotlib.figure import Figure, FigureBase
 from gdlogit._data.reading import by_name
 from gdlogit._inference.evaluation import Evaluation
 from gdlogit._inference.wald import Inference
-from gdlogit._report import report as describe
+from gdlogit._report import summarize
 from gdlogit._result import Result
 from gdlogit._runtime.files import draft_of
 from gdlogit.plot._calibration import calibration
-from gdlogit.plot._coefficients import coefficients, strengths
+from gdlogit.plot._coefficients import coefficients
 from gdlogit.plot._cross_validation import cross_validation
+from gdlogit.plot._inputs import strengths
 from gdlogit.plot._loss import loss_curves
 from gdlogit.plot._penalty import penalty_path
 from gdlogit.plot._probability import probability
@@ -106,7 +107,7 @@ def _format(path: str | os.PathLike[str]) -> str:
 def _header(result: Result, scores: Evaluation | None, inference: Inference | None) -> list[str]:
     """The title, and then the lines under it."""
     obstacle = result._analysis.obstacle() if result._analysis.fitted else None
-    summary = describe(result, *([f"No intervals: {obstacle}."] if obstacle else []))
+    summary = summarize(result, *([f"No intervals: {obstacle}."] if obstacle else []))
     facts = [f"{name}: {shorten(value, 100)}" for name, value in summary.facts]
     if inference is not None:
         facts.append(f"Standard errors: {inference.errors}")

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 
-from gdlogit._inference.evaluation import _area, log_odds, roc_curve
+from gdlogit._inference.evaluation import area_under, log_odds, roc_curve
 from gdlogit._model import Model
 from gdlogit._result import Result
 from gdlogit.plot._canvas import GUIDE, axes, legend, line_style
@@ -52,7 +52,8 @@ def roc(
     for position, k in enumerate(present[int(binary) :].tolist()):
         with np.errstate(all="ignore"):
             false, true = roc_curve(log_odds(log_p, k), counts[:, k], counts.sum(axis=1))
-        words = [label and shorten(label), not binary and names[k], f"AUC {_area(false, true):.3f}"]
+        area = area_under(false, true)
+        words = [label and shorten(label), not binary and names[k], f"AUC {area:.3f}"]
         ax.plot(false, true, **line_style(position, ": ".join(word for word in words if word)))
     ax.plot([0, 1], [0, 1], **GUIDE)
     ax.set(xlabel="false positive rate", ylabel="true positive rate")
