@@ -79,6 +79,7 @@ def fit(
     names : sequence of str, optional
         The columns' names. By default those of a data frame, or else x0, x1, ...
     link : {"logit", "probit", "cloglog"}
+        More than two classes need "logit".
     loss : {"cross_entropy", "squared"}
         "squared" is (y - p)^2. It is not convex, so the fit is a local minimum.
     C, l1_ratio : float
@@ -110,11 +111,15 @@ def fit(
     missing : {"raise", "drop"}
         "drop" leaves out and counts incomplete rows, and the model predicts NaN for such rows.
     solver : {"auto", "newton", "lbfgs", "cd", "gd", "sgd"} or GradientDescent
+        "auto" chooses by the data's shape and the penalty. "gd" is gradient descent with Nesterov's
+        momentum, and "sgd" takes mini-batches of 32 rows.
     init : "zeros", "random" or array shaped like ``params``, optional
+        The start, in the data's units. By default the solver chooses it.
     tol : float, optional
         The relative excess of the objective to reach: 1e-8, or 1e-3 with mini-batches. With 0 the
         solver runs `max_iter` iterations and returns the last iterate, without a warning.
     max_iter : int, optional
+        By default the solver's own limit.
     n_threads : int, optional
         By default the cores that this process may use. The result does not depend on it.
     random_state : int or numpy.random.Generator, optional
@@ -126,9 +131,19 @@ def fit(
     -------
     Result
 
+    Raises
+    ------
+    ValueError, TypeError
+        For bad input. The message names the argument.
+
     Warns
     -----
-    ConvergenceWarning, SeparationWarning, CollinearityWarning
+    ConvergenceWarning
+        If the fit ends short of the optimum.
+    SeparationWarning
+        If some coefficients have no finite optimum.
+    CollinearityWarning
+        If some columns are combinations of earlier ones.
     """
     return _fit(**locals())
 
@@ -142,8 +157,10 @@ def fit_formula(formula: str, data: Any, **options: Any) -> Result:
         In formulaic's syntax. Its terms are evaluated as Python, so never pass text from a source
         that you do not trust. Names that are not columns are looked up where you call it.
     data : data frame, Dask data frame, or dict of columns
+        Holds the outcome too. Columns that are not named are ignored.
     **options
-        Those of `fit`. `weights`, `sampling_weights`, `offset` and `trials` may name columns.
+        Those of `fit`, except `names`. `weights`, `sampling_weights`, `offset` and `trials` may
+        name columns.
 
     Returns
     -------
@@ -212,15 +229,22 @@ def fit_path(
         is just zero (for an `l1_ratio` under 0.001, where it would at 0.001). It ends at 10,000
         times the lasso's start, or at 100 times with fewer than ten rows for each column.
     l1_ratio : float
+        As for `fit`, but by default the lasso.
     cv : int, optional
         A number of stratified folds, for `cv_loss` and `best_C`.
     progress : bool, optional
+        As for `fit`.
     **options
-        Any other option of `fit`, except `C`.
+        Any other option of `fit`, except `C` and `firth`.
 
     Returns
     -------
     Path
+
+    Warns
+    -----
+    ConvergenceWarning, SeparationWarning, CollinearityWarning
+        Each at most once, naming the first C that caused it.
     """
     if "C" in options:
         raise TypeError("fit_path takes Cs, not C")

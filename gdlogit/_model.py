@@ -1,4 +1,4 @@
-"""What prediction needs, and no training data."""
+"""A fitted model: its predictions, and its way to and from a file."""
 
 from __future__ import annotations
 
@@ -27,7 +27,9 @@ from gdlogit._types import Array, Flags, Floats
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Model:
-    """A fitted model.
+    """What prediction needs, and no training data.
+
+    It comes from `Result.model`, a `Path` or `load`.
 
     Attributes
     ----------
@@ -35,12 +37,12 @@ class Model:
         "logit", "probit" or "cloglog".
     classes : ndarray
         The labels. A binary model gives the probability of the last one, the event.
-    params : ndarray of shape (n_terms,) or (n_rows, n_terms)
+    params : ndarray of shape (n_terms,), (n_classes - 1, n_terms) or (n_classes, n_terms)
         The coefficients, the intercept first. An unpenalised multinomial model has a row for each
         class after the first, and a penalised one for every class.
     columns : dict
-        Where known, the names of the columns that held the "target", "offset", "trials" and
-        "weights".
+        Where known, the names of the columns that held the "target", "offset", "trials",
+        "weights" and "sampling_weights".
     """
 
     __module__ = "gdlogit"
@@ -73,7 +75,7 @@ class Model:
 
     @property
     def intercept(self) -> float | Floats:
-        """A number for a binary model, and one for each row of `params` otherwise; 0 if none."""
+        """The intercept, or one for each row of a multinomial `params`; 0 if none was fitted."""
         values = self.params[..., 0] if self._has_intercept else np.zeros(self.params.shape[:-1])
         return values if values.ndim else float(values)
 
@@ -105,22 +107,68 @@ class Model:
     def decision_function(self, X: Any, *, offset: Any = None, unseen: str = "raise") -> Floats:
         """The scores: one for each row, or one for each row and class.
 
-        Columns are matched by name where both sides have names. A level that the fit did not see
-        is an error, unless ``unseen="baseline"``. A model fitted with an offset demands one.
-        For a Dask collection, this and the other predictions are lazy Dask arrays.
+        Parameters
+        ----------
+        X : array, SciPy sparse matrix, data frame or Dask collection
+            Columns are matched by name where both sides have names, and otherwise by position. A
+            model fitted with ``missing="drop"`` gives NaN for an incomplete row.
+        offset : array of shape (n_rows,) or column name, optional
+            Added to the scores. A model fitted with an offset demands one.
+        unseen : {"raise", "baseline"}
+            What to do with a category's level that the fit did not see.
+
+        Returns
+        -------
+        ndarray of shape (n_rows,) or (n_rows, n_classes)
+            For a Dask collection, this and the other predictions are lazy Dask arrays.
+
+        Raises
+        ------
+        ValueError
+            If X lacks a column, or holds a value that the model cannot take.
         """
         return self._predict(X, offset, unseen, SCORE)
 
     def predict_proba(self, X: Any, *, offset: Any = None, unseen: str = "raise") -> Floats:
-        """The event's probability for each row or, with more classes, a column for each."""
+        """The event's probability for each row or, with more classes, a column for each.
+
+        Parameters
+        ----------
+        X, offset, unseen
+            As for `decision_function`.
+
+        Returns
+        -------
+        ndarray of shape (n_rows,) or (n_rows, n_classes)
+        """
         return self._predict(X, offset, unseen, PROBABILITY)
 
     def predict_log_proba(self, X: Any, *, offset: Any = None, unseen: str = "raise") -> Floats:
-        """The logarithm of `predict_proba`, accurate where that would round to 0 or 1."""
+        """The logarithm of `predict_proba`, accurate where that would round to 0 or 1.
+
+        Parameters
+        ----------
+        X, offset, unseen
+            As for `decision_function`.
+
+        Returns
+        -------
+        ndarray of shape (n_rows,) or (n_rows, n_classes)
+        """
         return self._predict(X, offset, unseen, LOG_PROBABILITY)
 
     def predict(self, X: Any, *, offset: Any = None, unseen: str = "raise") -> Array:
-        """The most probable label for each row."""
+        """The most probable label for each row.
+
+        Parameters
+        ----------
+        X, offset, unseen
+            As for `decision_function`.
+
+        Returns
+        -------
+        ndarray of shape (n_rows,)
+        """
         if is_dask(X):
             like = self.classes[:0].astype(object) if self._drops else self.classes[:0]
             return self._lazily(self.predict, X, like, offset, unseen)
@@ -132,7 +180,24 @@ class Model:
     def predict_interval(
         self, X: Any, level: float = 0.95, *, offset: Any = None, unseen: str = "raise"
     ) -> Floats:
-        """Confidence limits for `predict_proba`, along a last axis of two."""
+        """Wald confidence limits for `predict_proba`.
+
+        Parameters
+        ----------
+        X, offset, unseen
+            As for `decision_function`.
+        level : float
+            Of the intervals.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, 2) or (n_rows, n_classes, 2)
+
+        Raises
+        ------
+        ValueError
+            Unless the model was loaded from a file in which `Result.save` kept a covariance.
+        """
         if self._root is None:
             raise ValueError(
                 "this model has no covariance. Its Result may have one, which Result.save keeps"
@@ -166,16 +231,37 @@ class Model:
         trials: Any = None,
         unseen: str = "raise",
     ) -> Evaluation:
-        """Log loss, Brier score, AUC, accuracy and a calibration table, on these rows."""
+        """Log loss, Brier score, AUC, accuracy and a calibration table, on these rows.
+
+        Parameters
+        ----------
+        X, offset, unseen
+            As for `decision_function`, but X must be in memory.
+        y, weights, trials
+            As for `fit`. With a data frame, each may be a column's name.
+
+        Returns
+        -------
+        Evaluation
+        """
         judged = self._judged(X, unseen, offset=offset, y=y, weights=weights, trials=trials)
         with np.errstate(all="ignore"):
             return evaluate(*judged)
 
     def save(self, path: str | os.PathLike[str], columns: dict[str, str] | None = None) -> None:
-        """Write a JSON file for `gdlogit.load`. After a failure, an earlier file is still whole.
+        """Write a JSON file for `load`.
 
-        `columns` adds to the attribute of that name. A formula that goes beyond the transforms
-        that a file can hold raises ValueError.
+        Parameters
+        ----------
+        path : str or path
+            After a failure, an earlier file of this name is still whole.
+        columns : dict, optional
+            Entries to add to the file's `columns`.
+
+        Raises
+        ------
+        ValueError
+            If a label, a level or a formula's transform is of a kind that a file cannot hold.
         """
         from gdlogit._storage.file import write
 
@@ -277,6 +363,15 @@ class Model:
 
 def load(path: str | os.PathLike[str]) -> Model:
     """Read a model that `save` wrote, in this or an earlier release. Nothing in it is executed.
+
+    Parameters
+    ----------
+    path : str or path
+        The JSON file.
+
+    Returns
+    -------
+    Model
 
     Raises
     ------

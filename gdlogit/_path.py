@@ -29,11 +29,15 @@ class Path:
     Attributes
     ----------
     Cs : ndarray of shape (n_Cs,)
+        The values of C, in the order given; a grid made from a count ascends.
     l1_ratio : float
+        The lasso's share of every penalty.
     stop_reasons : tuple of StopReason
+        How each fit ended.
     n_iter : ndarray of shape (n_Cs,)
+        The iterations of each, starting from the fit for the next smaller C.
     cv_loss : ndarray of shape (n_folds, n_Cs), or None
-        The log loss of each held-out fold.
+        With `cv`, the mean log loss of each held-out fold.
     """
 
     __module__ = "gdlogit"
@@ -47,7 +51,13 @@ class Path:
 
     @property
     def best_C(self) -> float:
-        """The C with the least mean `cv_loss`."""
+        """The C with the least mean `cv_loss`.
+
+        Raises
+        ------
+        ValueError
+            If the path was fitted without `cv`.
+        """
         if self.cv_loss is None:
             raise ValueError("the path was not cross-validated; fit it with cv=5")
         return float(self.Cs[self.cv_loss.mean(axis=0).argmin()])

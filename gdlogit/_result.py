@@ -43,7 +43,7 @@ class Result:
     Attributes
     ----------
     model : Model
-        What prediction needs. Its attributes and methods are repeated here.
+        What prediction needs. Its coefficients and its methods are repeated here.
     stop_reason : StopReason
         "converged", "max_iter", "diverged", "stalled" or "separation".
     n_iter, n_passes : int
@@ -113,7 +113,7 @@ class Result:
 
     @property
     def intercept(self) -> float | Floats:
-        """A number for a binary model, and one for each row of `params` otherwise; 0 if none."""
+        """The intercept, or one for each row of a multinomial `params`; 0 if none was fitted."""
         return self.model.intercept
 
     @property
@@ -122,19 +122,59 @@ class Result:
         return self.model.classes
 
     def decision_function(self, X: Any, *, offset: Any = None, unseen: str = "raise") -> Floats:
-        """The scores: one for each row, or one for each row and class."""
+        """The scores: one for each row, or one for each row and class.
+
+        Parameters
+        ----------
+        X, offset, unseen
+            As for `Model.decision_function`.
+
+        Returns
+        -------
+        ndarray of shape (n_rows,) or (n_rows, n_classes)
+        """
         return self.model.decision_function(X, offset=offset, unseen=unseen)
 
     def predict_proba(self, X: Any, *, offset: Any = None, unseen: str = "raise") -> Floats:
-        """The event's probability for each row or, with more classes, a column for each."""
+        """The event's probability for each row or, with more classes, a column for each.
+
+        Parameters
+        ----------
+        X, offset, unseen
+            As for `Model.decision_function`.
+
+        Returns
+        -------
+        ndarray of shape (n_rows,) or (n_rows, n_classes)
+        """
         return self.model.predict_proba(X, offset=offset, unseen=unseen)
 
     def predict_log_proba(self, X: Any, *, offset: Any = None, unseen: str = "raise") -> Floats:
-        """The logarithm of `predict_proba`, accurate where that would round to 0 or 1."""
+        """The logarithm of `predict_proba`, accurate where that would round to 0 or 1.
+
+        Parameters
+        ----------
+        X, offset, unseen
+            As for `Model.decision_function`.
+
+        Returns
+        -------
+        ndarray of shape (n_rows,) or (n_rows, n_classes)
+        """
         return self.model.predict_log_proba(X, offset=offset, unseen=unseen)
 
     def predict(self, X: Any, *, offset: Any = None, unseen: str = "raise") -> Array:
-        """The most probable label for each row."""
+        """The most probable label for each row.
+
+        Parameters
+        ----------
+        X, offset, unseen
+            As for `Model.decision_function`.
+
+        Returns
+        -------
+        ndarray of shape (n_rows,)
+        """
         return self.model.predict(X, offset=offset, unseen=unseen)
 
     def predict_interval(
@@ -146,11 +186,26 @@ class Result:
         unseen: str = "raise",
         inference: Inference | None = None,
     ) -> Floats:
-        """Confidence limits for `predict_proba`, along a last axis of two.
+        """Wald confidence limits for `predict_proba`.
 
-        The covariance and the level are by default those of `inference`, or of the default one.
-        A row whose probability rests on
-        separated terms gets limits of about 0 and 1.
+        Parameters
+        ----------
+        X, offset, unseen
+            As for `Model.decision_function`.
+        level : float, optional
+            By default that of `inference`.
+        inference : Inference, optional
+            One of this fit, whose covariance is used. By default ``self.inference()``.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, 2) or (n_rows, n_classes, 2)
+            A row whose probability rests on separated terms gets limits of about 0 and 1.
+
+        Raises
+        ------
+        ValueError
+            If the fit has no standard errors; see `inference`.
         """
         inference = inference or self.inference()
         if not np.array_equal(inference.estimate, self.params):
@@ -160,7 +215,13 @@ class Result:
         return model.predict_interval(X, level, offset=offset, unseen=unseen)
 
     def save(self, path: str | os.PathLike[str], columns: dict[str, str] | None = None) -> None:
-        """Write the model as JSON, with the default covariance if it has one; see `Model.save`."""
+        """Write the model as JSON for `load`, with the default covariance if the fit has one.
+
+        Parameters
+        ----------
+        path, columns
+            As for `Model.save`.
+        """
         try:
             root = self.inference()._root
         except NotAvailable:
@@ -168,12 +229,22 @@ class Result:
         replace(self.model, _root=root).save(path, columns)
 
     def evaluate(self, X: Any, y: Any, **options: Any) -> Evaluation:
-        """Log loss, Brier score, AUC, accuracy and calibration; see `Model.evaluate`."""
+        """Log loss, Brier score, AUC, accuracy and a calibration table, on these rows.
+
+        Parameters
+        ----------
+        X, y, **options
+            As for `Model.evaluate`.
+
+        Returns
+        -------
+        Evaluation
+        """
         return self.model.evaluate(X, y, **options)
 
     @property
     def null_loglik(self) -> float:
-        """Of the model with only the intercept, under the same offset, weights and `firth`."""
+        """The log-likelihood of the intercept alone, with the same offset, weights and `firth`."""
 
         def compute(fitted: Fitted) -> float:
             outcome = fitted.outcome
@@ -200,7 +271,7 @@ class Result:
 
     @property
     def pseudo_r2(self) -> float:
-        """McFadden's: 1 - loglik / null_loglik."""
+        """McFadden's R-squared: 1 - loglik / null_loglik."""
         return 1 - self.loglik / self.null_loglik
 
     @property
@@ -210,14 +281,20 @@ class Result:
 
     @property
     def bic(self) -> float:
-        """Schwarz's criterion, with `n_obs`. NaN where `aic` is."""
+        """Schwarz's criterion, with `n_obs`; NaN where `aic` is."""
         return self._analysis.criterion(self.loglik, self._rank(), math.log(self.n_obs))
 
     def _rank(self) -> int:
         return int(np.count_nonzero(~self.aliased))
 
     def summary(self) -> Summary:
-        """The fit as a table: text when printed, HTML in a notebook."""
+        """The fit as a table: text when printed, HTML in a notebook.
+
+        Returns
+        -------
+        Summary
+            With the default standard errors, or with a note on why there are none.
+        """
         try:
             return self.inference().summary()
         except NotAvailable as reason:
@@ -243,10 +320,16 @@ class Result:
         level : float
             Of the intervals.
 
+        Returns
+        -------
+        Inference
+
         Raises
         ------
         ValueError
-            If the fit is penalised, has the squared loss or did not converge.
+            If the fit is penalised, has the squared loss, stopped short of the optimum or has over
+            4,096 parameters; or if this needs a pass over data that was edited, or that pickling
+            dropped.
         """
         analysis, level = self._analysis, number("level", level, 0, 1, "()")
         kind = kind_of(cov, cluster is not None or analysis.account.reweighted)
@@ -277,9 +360,22 @@ class Result:
         )
 
     def profile_ci(self, level: float = 0.95) -> Floats:
-        """Likelihood-ratio limits, shaped ``params.shape + (2,)``; with `firth`, penalised ones.
+        """Likelihood-ratio confidence limits; with `firth`, of the penalised likelihood.
 
-        They are NaN for aliased and separated terms, and where the search for one fails.
+        Parameters
+        ----------
+        level : float
+            Of the intervals.
+
+        Returns
+        -------
+        ndarray of shape ``params.shape + (2,)``
+            NaN for aliased and separated terms, and where the search for a limit fails.
+
+        Raises
+        ------
+        ValueError
+            Where `inference` does, and with sampling or class weights.
         """
         level, known = number("level", level, 0, 1, "()"), ~(self.aliased | self.separated)
         self._analysis.require_likelihood()
@@ -287,13 +383,38 @@ class Result:
         return self._analysis.cached(("profile", level), compute).copy()
 
     def term_tests(self) -> TermTests:
-        """A likelihood-ratio test of each whole term, such as a category with all its levels."""
+        """A likelihood-ratio test of each whole term, such as a category with all its levels.
+
+        Returns
+        -------
+        TermTests
+
+        Raises
+        ------
+        ValueError
+            Where `profile_ci` does.
+        """
         self._analysis.require_likelihood()
         compute = partial(likelihood.term_tests, aliased=self.aliased, separated=self.separated)
         return self._analysis.cached("terms", compute)
 
     def lr_test(self, smaller: Result) -> Test:
-        """The likelihood-ratio test of a model that is nested in this one, on the same rows."""
+        """The likelihood-ratio test of a model that is nested in this one, on the same rows.
+
+        Parameters
+        ----------
+        smaller : Result
+            A fit with the same link, rows and weights, and fewer parameters.
+
+        Returns
+        -------
+        Test
+
+        Raises
+        ------
+        ValueError
+            If the models are not nested or either has `firth`, and where `profile_ci` does.
+        """
         if not isinstance(smaller, Result):
             raise TypeError(f"smaller must be a Result; got {type(smaller).__name__}")
         for analysis in self._analysis, smaller._analysis:
@@ -312,27 +433,70 @@ class Result:
         return chi_squared_test(2 * (self.loglik - smaller.loglik), df)
 
     def residuals(self, kind: str = "deviance") -> Floats:
-        """The "deviance", "pearson", "response" or "working" residuals; NaN for dropped rows.
+        """The residual of each row that was passed to `fit`; NaN for dropped rows.
 
-        A multinomial model's Pearson and response residuals have a column for each class.
+        Parameters
+        ----------
+        kind : {"deviance", "pearson", "response", "working"}
+            The first two include the row's weight. "working" is for two classes only.
+
+        Returns
+        -------
+        ndarray of shape (n_rows,) or (n_rows, n_classes)
+            A multinomial model's Pearson and response residuals have a column for each class.
         """
         return self._analysis.compute(partial(diagnostics.residuals, kind=kind))
 
     def leverage(self) -> Floats:
-        """Each row's hat value. They add up to the number of parameters."""
+        """Each row's hat value. They add up to the number of parameters that are not aliased.
+
+        Returns
+        -------
+        ndarray of shape (n_rows,)
+            NaN for dropped rows.
+
+        Raises
+        ------
+        ValueError
+            Where `inference` does.
+        """
         self._analysis.require_errors()
         return self._analysis.compute(diagnostics.leverage)
 
     def cooks_distance(self) -> Floats:
-        """How much each row moves the fit."""
+        """How far the fit would move without each row, by one Newton step.
+
+        Returns
+        -------
+        ndarray of shape (n_rows,)
+            NaN for dropped rows.
+
+        Raises
+        ------
+        ValueError
+            Where `inference` does.
+        """
         self._analysis.require_errors()
         return self._analysis.compute(diagnostics.cooks_distance)
 
     def with_data(self, X: Any, y: Any, **by_row: Any) -> Result:
-        """Attach the data again, after pickling, and return this result.
+        """Attach the data again, after pickling.
 
-        Pass what `fit` was given: X, y and any of `weights`, `sampling_weights`, `offset` and
-        `trials`. With a data frame, each of these may be a column's name.
+        Parameters
+        ----------
+        X, y, **by_row
+            What `fit` was given: X, y and any of `weights`, `sampling_weights`, `offset` and
+            `trials`. With a data frame, all but X may be columns' names.
+
+        Returns
+        -------
+        Result
+            This one, not a copy.
+
+        Raises
+        ------
+        ValueError
+            If these are not the data that were fitted.
         """
         account, model = self._analysis.account, self.model
         given = by_name(X, {"y": y, **by_row})

@@ -208,19 +208,60 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return array
 
     def decision_function(self, X: Any) -> Array:
-        """The scores: one for each row or, with more than two classes, one for each class."""
+        """The scores: one for each row or, with more than two classes, one for each class.
+
+        Parameters
+        ----------
+        X : array, SciPy sparse matrix, data frame or Dask collection
+            The columns of the fit, in the same order.
+
+        Returns
+        -------
+        ndarray of shape (n_rows,) or (n_rows, n_classes)
+            float32 if X is. For a Dask collection, every prediction is a lazy Dask array.
+        """
         return self._predict(X, SCORE)
 
     def predict_proba(self, X: Any) -> Array:
-        """The probabilities, with a column for each of `classes_`."""
+        """The probabilities, with a column for each of `classes_`.
+
+        Parameters
+        ----------
+        X
+            As for `decision_function`.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_classes)
+        """
         return self._predict(X, PROBABILITY)
 
     def predict_log_proba(self, X: Any) -> Array:
-        """The logarithm of `predict_proba`, accurate where that would round to 0 or 1."""
+        """The logarithm of `predict_proba`, accurate where that would round to 0 or 1.
+
+        Parameters
+        ----------
+        X
+            As for `decision_function`.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_classes)
+        """
         return self._predict(X, LOG_PROBABILITY)
 
     def predict(self, X: Any) -> Array:
-        """The most probable label for each row."""
+        """The most probable label for each row.
+
+        Parameters
+        ----------
+        X
+            As for `decision_function`.
+
+        Returns
+        -------
+        ndarray of shape (n_rows,)
+        """
         if is_dask(X):
             check_is_fitted(self, "coef_")
             return self._lazily(self._frozen().predict, X)
@@ -228,7 +269,17 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return most_probable(scores, np.asarray(self.classes_), self.link)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """The share of these rows whose label is predicted."""
+        """The share of these rows whose label is predicted.
+
+        Parameters
+        ----------
+        X, y, sample_weight
+            As for `fit`.
+
+        Returns
+        -------
+        float
+        """
         if not is_dask(X):
             return float(super().score(X, y, sample_weight))
         from gdlogit._data.partitioned.prediction import accuracy
@@ -237,14 +288,14 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return accuracy(self._frozen().predict, self._partitions(X, reset=False), y, sample_weight)
 
     def sparsify(self) -> Self:
-        """Hold `coef_` as a sparse matrix."""
+        """Hold `coef_` as a sparse matrix, and return the estimator."""
         check_is_fitted(self, "coef_")
         modern = get_config().get("sparse_interface") == "sparray"
         self.coef_ = (sparse.csr_array if modern else sparse.csr_matrix)(self.coef_)
         return self
 
     def densify(self) -> Self:
-        """Hold `coef_` as an array again."""
+        """Hold `coef_` as an array again, and return the estimator."""
         check_is_fitted(self, "coef_")
         self.coef_ = self.coef_.toarray() if sparse.issparse(self.coef_) else self.coef_
         return self
@@ -257,8 +308,20 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def result(self, X: Any, y: Any, sample_weight: Any = None) -> Result:
         """The `Result` of this estimator, given the data that it was fitted on.
 
-        If `coef_` is not the optimum for these data, the result keeps it, is marked as not
-        converged, and comes with a warning.
+        Parameters
+        ----------
+        X, y, sample_weight
+            What `fit` was given, which the estimator does not keep.
+
+        Returns
+        -------
+        Result
+
+        Warns
+        -----
+        ConvergenceWarning
+            If `coef_` is not the optimum for these data. The result keeps it all the same, and is
+            marked as not converged.
         """
         check_is_fitted(self, "coef_")
         with np.errstate(all="ignore"):

@@ -49,14 +49,16 @@ class LogisticRegressionCV(Classifier):
     Cs : int, sequence of float or "auto"
         An integer spaces that many from 1e-4 to 1e4. "auto" takes 50 as `fit_path` does.
     l1_ratios : sequence of float
+        Each is tried with every C. By default only ridge.
     cv : int, splitter or iterable of splits, optional
         By default five stratified folds, or fewer if no class has five rows.
     scoring : str, callable or None
-        By default models are selected by log loss, and `score` is accuracy. A scorer serves both.
+        By default models are selected by log loss, and `score` is accuracy. A scorer serves both,
+        and None means accuracy.
     refit : bool
         Fit the chosen penalty on all rows. If not, average each fold's best model.
     use_legacy_attributes : bool
-        Lay out `scores_`, `coefs_paths_`, `n_iter_`, `C_` and `l1_ratio_` as before version 1.10.
+        Lay out `scores_`, `coefs_paths_`, `n_iter_`, `C_` and `l1_ratio_` in the old way.
     selection : {"best", "one_se"}
         "one_se" takes the smallest C whose mean score is within a standard error of the best.
     fit_intercept, dual, penalty, solver, tol, max_iter, class_weight, n_jobs, verbose
@@ -67,12 +69,15 @@ class LogisticRegressionCV(Classifier):
     Attributes
     ----------
     C_, l1_ratio_ : float
+        The chosen penalty. Without `refit`, the mean of the folds' choices.
     Cs_, l1_ratios_ : ndarray
+        The values that were tried.
     scores_, n_iter_ : ndarray of shape (n_folds, n_l1_ratios, n_Cs)
+        Each fit's held-out score, of which more is better, and its iterations.
     coefs_paths_ : ndarray of shape (n_folds, n_l1_ratios, n_Cs, len(coef_), n_coefficients)
-        The intercept comes last.
+        Each fit's coefficients. The intercept comes last.
     classes_, coef_, intercept_, n_features_in_, feature_names_in_, stop_reason_, history_
-        As for `LogisticRegression`.
+        As for `LogisticRegression`. Without `refit` there is no `history_`.
     """
 
     __module__ = "gdlogit"
@@ -115,7 +120,24 @@ class LogisticRegressionCV(Classifier):
         self.selection = selection
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, **params: Any) -> Self:
-        """Search the penalties, and fit. `params` are routed to the splitter and the scorer."""
+        """Search the penalties, and fit the model.
+
+        Parameters
+        ----------
+        X, y, sample_weight
+            As for `LogisticRegression.fit`, but in memory.
+        **params
+            For the splitter and the scorer, such as `groups`. They need metadata routing enabled.
+
+        Returns
+        -------
+        self
+
+        Warns
+        -----
+        UserWarning
+            If a training fold lacks a class; and the warnings of `gdlogit.fit`.
+        """
         plan, self.l1_ratios_ = self._plan(), self._ratios()
         one_of("selection", self.selection, ("best", "one_se"))
         warnings: Warnings = {}
@@ -305,7 +327,19 @@ class LogisticRegressionCV(Classifier):
         return routed.splitter.split if method == "fit" else {}, routed.scorer.score
 
     def score(self, X: Any, y: Any, sample_weight: Any = None, **score_params: Any) -> float:
-        """The accuracy on these rows, or the value of `scoring` if one was chosen."""
+        """The accuracy on these rows, or the value of `scoring` if one was chosen.
+
+        Parameters
+        ----------
+        X, y, sample_weight
+            As for `fit`.
+        **score_params
+            For the scorer. They need metadata routing enabled.
+
+        Returns
+        -------
+        float
+        """
         params = self._route("score", sample_weight, score_params)[1]
         refuse_dask("X", X)
         return float(self._scorer("score")(self, X, y, **params))

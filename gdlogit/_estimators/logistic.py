@@ -32,7 +32,9 @@ class LogisticRegression(Classifier):
     tol : float
         From 1e-4 up, the default rule of `gdlogit.fit`. A smaller value tightens it in proportion.
     fit_intercept : bool
+        Whether to fit one.
     class_weight : dict or "balanced", optional
+        As for `gdlogit.fit`.
     random_state : int or RandomState, optional
         For shuffling mini-batches.
     solver : str or GradientDescent
@@ -44,6 +46,7 @@ class LogisticRegression(Classifier):
     n_jobs : int, optional
         If positive, the number of threads.
     link : {"logit", "probit", "cloglog"}
+        More than two classes need "logit".
     verbose : int
         If positive, show a progress bar from the start.
     dual, intercept_scaling
@@ -54,7 +57,9 @@ class LogisticRegression(Classifier):
     classes_, coef_, intercept_, n_iter_, n_features_in_, feature_names_in_
         As in scikit-learn. Coefficients are always float64.
     stop_reason_ : StopReason
+        How the fit ended; always "max_iter" after `partial_fit`.
     history_ : History
+        The loss, gradient and step of each iteration.
     """
 
     __module__ = "gdlogit"
@@ -94,7 +99,26 @@ class LogisticRegression(Classifier):
         return self.C, 0.0 if self.l1_ratio is None else self.l1_ratio
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Fit the model. `sample_weight` holds frequencies: weight 0 is no row."""
+        """Fit the model.
+
+        Parameters
+        ----------
+        X : array, SciPy sparse matrix, data frame or Dask collection
+            Of numbers only, shaped (n_rows, n_columns).
+        y : array of shape (n_rows,)
+            The labels.
+        sample_weight : float or array of shape (n_rows,), optional
+            Frequencies: weight 3 is three rows, and weight 0 is none.
+
+        Returns
+        -------
+        self
+
+        Warns
+        -----
+        ConvergenceWarning, SeparationWarning, CollinearityWarning
+            As for `gdlogit.fit`.
+        """
         plan, (C, l1_ratio) = self._plan(), self._strength()
         with np.errstate(all="ignore"):
             problem = self._problem(X, y, sample_weight, reset=True)
@@ -114,8 +138,18 @@ class LogisticRegression(Classifier):
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
         """Take one shuffled epoch of mini-batches over these rows.
 
-        The first call needs `classes`, every label that the stream will hold. The model tends to
-        the fit of all the rows seen so far, as if they had come at once.
+        The model tends to the fit of all the rows seen so far, as if they had come at once.
+
+        Parameters
+        ----------
+        X, y, sample_weight
+            As for `fit`, but in memory.
+        classes : array, optional
+            Every label that the stream will hold. The first call needs it, unless it follows `fit`.
+
+        Returns
+        -------
+        self
         """
         first = "classes_" not in self.__dict__
         if first and classes is None:

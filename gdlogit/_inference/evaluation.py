@@ -32,17 +32,23 @@ class Calibration:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Evaluation(Tabular):
-    """A model's scores on some rows.
+    """How well a model predicts some rows.
 
     Attributes
     ----------
-    log_loss, brier, auc, accuracy : float
-        With more than two classes, the Brier score adds over the classes and the AUC is the mean
-        of each against the rest. The AUC is NaN if there is only one class.
+    log_loss, brier : float
+        The mean cross-entropy and squared error. With more than two classes, the squares add up.
+    auc : float
+        The area under the ROC curve; NaN if there is only one class. With more than two, the mean
+        of each against the rest.
+    accuracy : float
+        The share of labels that are predicted.
     calibration : Calibration
-        Of the event's probability, or with more classes of the most probable one's.
+        The bins of the event's probability, or with more classes of the most probable one's.
     n_obs : float
+        The total weight of the rows; with `trials`, of their trials.
     n_dropped : int
+        The incomplete rows left out, by a model fitted with ``missing="drop"``.
     """
 
     __module__ = "gdlogit"
@@ -56,7 +62,7 @@ class Evaluation(Tabular):
     n_dropped: int
 
     def summary(self) -> Summary:
-        """The table to read."""
+        """The scores and the calibration as a table: text when printed, HTML in a notebook."""
         scores = {"Log loss": self.log_loss, "Brier score": self.brier}
         scores |= {"AUC": self.auc, "Accuracy": self.accuracy}
         dropped = f" ({self.n_dropped:,} incomplete rows dropped)" * bool(self.n_dropped)

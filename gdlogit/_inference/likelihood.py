@@ -26,10 +26,14 @@ from gdlogit._types import Flags, Floats, Indices
 class TermTests(Tabular):
     """A likelihood-ratio test of each whole term, with all the others kept.
 
+    ``tests["race"]`` is the `Test` of one term.
+
     Attributes
     ----------
     terms : list of str
+        The names, without the intercept. A category is one term.
     statistic, df, p : ndarray of shape (len(terms),)
+        As in a `Test`. A separated term's statistic and p are NaN.
     """
 
     __module__ = "gdlogit"
@@ -44,7 +48,7 @@ class TermTests(Tabular):
         return Test(float(self.statistic[k]), int(self.df[k]), float(self.p[k]))
 
     def summary(self) -> Summary:
-        """The table to read."""
+        """The tests as a table: text when printed, HTML in a notebook."""
         columns = {"statistic": self.statistic, "df": self.df, "p": self.p}
         return Summary("Likelihood-ratio tests of terms", [], self.terms, columns)
 

@@ -17,7 +17,27 @@ MOST_ROWS = 200
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Summary:
-    """Facts and a table: text when printed, HTML in a notebook, and a data frame on request."""
+    """Facts and a table: text when printed, HTML in a notebook, and a data frame on request.
+
+    Attributes
+    ----------
+    title : str
+        The first line.
+    facts : list of (str, str)
+        The names and values above the table.
+    labels : list of str
+        The rows' names. Text and HTML show the first 200 rows.
+    columns : dict from str to ndarray
+        The figures, unrounded.
+    marks : dict from int to str
+        "aliased" or "separated", by the row's position.
+    notes : list of str
+        The warnings and remarks below the table.
+    level : float
+        The confidence level of the columns "ci_lower" and "ci_upper".
+    index : str
+        The heading of the labels.
+    """
 
     __module__ = "gdlogit"
 
@@ -25,12 +45,25 @@ class Summary:
     facts: list[tuple[str, str]]
     labels: list[str]
     columns: dict[str, Array]
-    marks: dict[int, str] = field(default_factory=dict)  # by row
+    marks: dict[int, str] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     level: float = 0.95
     index: str = "term"
 
     def with_figures(self, columns: dict[str, Array], level: float, errors: str) -> Summary:
+        """A copy with other columns.
+
+        Parameters
+        ----------
+        columns, level
+            They replace the attributes of these names.
+        errors : str
+            The kind of standard error, which joins the facts.
+
+        Returns
+        -------
+        Summary
+        """
         facts = [*self.facts, ("Standard errors", errors)]
         return replace(self, facts=facts, columns=columns, level=level)
 

@@ -37,7 +37,7 @@ class Estimates(Tabular):
 
     @property
     def z(self) -> Floats:
-        """The estimates in standard errors."""
+        """The estimates divided by their standard errors."""
         with np.errstate(all="ignore"):
             return self.estimate / self.se
 
@@ -70,7 +70,13 @@ class MarginalEffects(Estimates):
     ----------
     terms : list of str
         A number's name, or ``name[level]`` for the change from a category's baseline.
-    effect, se, z, p, ci_lower, ci_upper : ndarray of shape (n_terms,) or (n_classes, n_terms)
+    classes : list or None
+        For a multinomial model, the label of each row.
+    estimate, se : ndarray of shape (n_terms,) or (n_classes, n_terms)
+        The same as `effect`, and its standard error. NaN for a variable that is aliased or has no
+        derivative.
+    level, errors
+        Those of the `Inference`.
     """
 
     __module__ = "gdlogit"
@@ -83,7 +89,7 @@ class MarginalEffects(Estimates):
         return self.estimate
 
     def summary(self) -> Summary:
-        """The table to read."""
+        """The effects as a table: text when printed, HTML in a notebook."""
         columns = self._columns()
         columns = {"effect": columns.pop("estimate"), **columns}
         labels, facts = row_labels(self.terms, self.classes), [("Standard errors", self.errors)]
@@ -92,7 +98,15 @@ class MarginalEffects(Estimates):
 
 @dataclass(frozen=True, eq=False)
 class OddsRatios:
-    """exp of the coefficients and of their limits, shaped like `params`."""
+    """The odds ratios of a logit model, with their intervals.
+
+    Attributes
+    ----------
+    terms : list of str
+        The names along the last axis.
+    estimate, ci_lower, ci_upper : ndarray, shaped like `params`
+        exp of the coefficients and of their limits.
+    """
 
     __module__ = "gdlogit"
 
@@ -104,7 +118,17 @@ class OddsRatios:
 
 @dataclass(frozen=True)
 class Test:
-    """A test whose `statistic` is chi-squared with `df` degrees of freedom under the hypothesis."""
+    """A chi-squared test.
+
+    Attributes
+    ----------
+    statistic : float
+        Chi-squared under the hypothesis.
+    df : int
+        Its degrees of freedom.
+    p : float
+        The probability of a larger statistic; NaN if `df` is 0.
+    """
 
     __module__ = "gdlogit"
     __test__ = False  # pytest would collect it by its name
@@ -145,9 +169,15 @@ class Inference(Estimates):
 
     Attributes
     ----------
-    estimate, se, z, p, ci_lower, ci_upper : ndarray, shaped like `params`
-        All but the first are NaN for aliased and separated terms.
+    terms : list of str
+        The names along the last axis.
+    classes : list or None
+        For a multinomial model, the label of each row.
+    estimate, se : ndarray, shaped like `params`
+        The parameters and their standard errors. The errors, and all that follows from them, are
+        NaN for aliased and separated terms.
     level : float
+        The confidence level of the intervals.
     errors : str
         The kind of standard error, in words.
     """
@@ -170,7 +200,13 @@ class Inference(Estimates):
 
     @property
     def odds_ratios(self) -> OddsRatios:
-        """For the logit link. A multinomial model's odds are against its baseline class."""
+        """The `OddsRatios`. A multinomial model's odds are against its baseline class.
+
+        Raises
+        ------
+        ValueError
+            If the link is not the logit.
+        """
         if self._link != "logit":
             raise ValueError(f"a {self._link} model has no odds ratios; use marginal_effects()")
         with np.errstate(over="ignore", under="ignore"):
@@ -178,7 +214,18 @@ class Inference(Estimates):
         return OddsRatios(self.terms, *values)
 
     def marginal_effects(self) -> MarginalEffects:
-        """The average effect of each original variable on the probability."""
+        """The average effect of each original variable on the probability.
+
+        Returns
+        -------
+        MarginalEffects
+
+        Raises
+        ------
+        ValueError
+            If the data is on Dask, pickling dropped it before the first call, or the model has no
+            variables.
+        """
         if self._effects is None:
             raise ValueError("this Inference has no data; ask result.with_data(X, y).inference()")
         if callable(self._effects):
@@ -191,7 +238,24 @@ class Inference(Estimates):
         return MarginalEffects(terms, classes, effect, se, self.level, self.errors)
 
     def wald_test(self, R: Any, q: Any = None) -> Test:
-        """Test the hypothesis ``R @ params.ravel() == q``. By default q is 0."""
+        """Test the hypothesis ``R @ params.ravel() == q``.
+
+        Parameters
+        ----------
+        R : array of shape (n_constraints, params.size) or (params.size,)
+            Rows that follow from others add no degree of freedom.
+        q : float or array of shape (n_constraints,), optional
+            By default 0.
+
+        Returns
+        -------
+        Test
+
+        Raises
+        ------
+        ValueError
+            If the rows contradict each other, or involve an aliased or separated term.
+        """
         R = np.atleast_2d(as_numbers("R", as_array("R", R))).astype(np.float64)
         q = as_numbers("q", as_array("q", 0.0 if q is None else q)).ravel()
         if R.ndim != 2 or R.shape[1] != self.se.size or len(q) not in (1, len(R)):

@@ -17,7 +17,21 @@ DEFAULT_TOL = 1e-8
 
 
 class StopReason(StrEnum):
-    """Why a fit ended. Each member equals its name in lower case."""
+    """Why a fit ended. Each member equals its name in lower case.
+
+    Attributes
+    ----------
+    CONVERGED
+        The objective is within `tol` of its minimum; for the squared loss, of a local one.
+    MAX_ITER
+        The iterations ran out.
+    DIVERGED
+        The loss overflowed or stayed above its best, as with too large a learning rate.
+    STALLED
+        Short of the minimum, further steps made no progress.
+    SEPARATION
+        Some coefficients have no finite optimum.
+    """
 
     __module__ = "gdlogit"
 

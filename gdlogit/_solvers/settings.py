@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class GradientDescent:
-    """Settings for ``fit(..., solver=GradientDescent(...))``.
+    """The settings of gradient descent, to pass as a `solver`.
 
     Let f be the objective divided by the total weight. With a numeric rate, ``scale=False``, no
     momentum and no L1 penalty, one iteration is exactly ``params -= learning_rate * grad f``.
@@ -38,6 +38,11 @@ class GradientDescent:
         Step in the coordinates of standardised columns. Results keep the data's units.
     keep_path : bool
         Record every iterate in ``history.params``.
+
+    Raises
+    ------
+    ValueError, TypeError
+        At once, for a setting out of range or of the wrong type.
     """
 
     __module__ = "gdlogit"

@@ -29,6 +29,7 @@ def calibration(
     Parameters
     ----------
     fit : Result or Model
+        The model to judge.
     X, y
         The rows to judge it on. With a data frame, y may be a column's name.
     label : str, optional

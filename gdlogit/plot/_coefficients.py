@@ -34,6 +34,7 @@ def coefficients(
     Parameters
     ----------
     fit : Result or Model
+        A Model is drawn without intervals.
     level : float
         Of the intervals.
     inference : Inference, optional
@@ -41,7 +42,8 @@ def coefficients(
     intercept : bool
         Whether to draw the intercept too. It is drawn anyway if there is no other term.
     max_terms : int
-        With more terms, the strongest are drawn: by z, or else by standardised size.
+        With more terms, the strongest are drawn: by z, or else by size, which is standardised
+        if the fit has its data.
     ax : Axes, optional
         By default, that of a new figure.
 
@@ -71,6 +73,11 @@ def odds_ratios(
     Returns
     -------
     Axes
+
+    Raises
+    ------
+    ValueError
+        If the link is not the logit.
     """
     if (link := as_model(fit).link) != "logit":
         raise ValueError(f"only the logit link has odds ratios, not {link}; draw coefficients()")

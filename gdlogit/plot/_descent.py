@@ -47,6 +47,11 @@ def descent_path(
     Returns
     -------
     Axes
+
+    Raises
+    ------
+    ValueError
+        If a fit kept no path, or the fits differ in their objective.
     """
     named, resolution = named_fits(fits), integer("resolution", resolution, 2)
     first = named[0][1]

@@ -19,6 +19,7 @@ def loss_curves(fits: Fits, *, ax: Axes | None = None) -> Axes:
     Parameters
     ----------
     fits : Result, list of Result, or dict from label to Result
+        The legend says why a fit that did not converge stopped.
     ax : Axes, optional
         By default, that of a new figure.
 

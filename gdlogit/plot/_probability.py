@@ -42,6 +42,7 @@ def probability(
     Parameters
     ----------
     fit : Result or Model
+        A Model has an interval only if its file held a covariance.
     X : array or data frame
         Gives the variable's range and the others' typical values.
     variable : str

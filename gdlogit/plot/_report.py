@@ -55,10 +55,12 @@ def report(
     Parameters
     ----------
     result : Result
+        The fit to describe.
     X, y
         The rows to judge it on. X may hold other columns too, and y may be the name of one.
     path : str or path
-        Its suffix gives the format, such as .png, .pdf or .svg.
+        Its suffix gives the format, such as .png, .pdf or .svg. After a failure, an earlier file
+        of this name is still whole.
     inference : Inference, optional
         For intervals other than the default ones.
     **by_row

@@ -32,6 +32,7 @@ def roc(
     Parameters
     ----------
     fit : Result or Model
+        The model to judge.
     X, y, weights, offset, trials, unseen
         As for `evaluate`.
     label : str, optional
@@ -42,6 +43,11 @@ def roc(
     Returns
     -------
     Axes
+
+    Raises
+    ------
+    ValueError
+        If y has only one class.
     """
     model = as_model(fit)
     log_p, counts, _ = model._judged(X, unseen, offset=offset, y=y, weights=weights, trials=trials)
