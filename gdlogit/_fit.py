@@ -18,7 +18,8 @@ from gdlogit._data.reading import by_name
 from gdlogit._data.table import Frame
 from gdlogit._fitting import Fitting
 from gdlogit._folds import cross_validate
-from gdlogit._path import Path, Warnings, as_grid, default_grid, follow
+from gdlogit._grid import as_grid, default_grid
+from gdlogit._path import Path, Warnings, follow
 from gdlogit._problem import Problem, pose
 from gdlogit._result import Result
 from gdlogit._runtime.progress import Progress

@@ -149,11 +149,12 @@ def _as_number(spelling: Spelling, cell: str) -> float:
 
 
 def _converter(spelling: Spelling, levels: Sequence[Any]) -> Callable[[str], Any]:
-    known = {composed(level): level for level in levels if isinstance(level, str)}
+    texts = [level for level in levels if isinstance(level, str)]
+    known = {composed(text): text for text in texts} | {text: text for text in texts}
     truths = {str(level).lower(): level for level in levels if str(level).lower() in TRUTH}
 
     def convert(cell: str) -> Any:
-        if (cell := composed(cell)) in known:
+        if cell in known or (cell := composed(cell)) in known:
             return known[cell]
         if cell.lower() in (spelling.missing if known else spelling.gaps):
             return None

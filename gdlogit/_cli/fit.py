@@ -20,7 +20,7 @@ from gdlogit._cli.discovery import files_of, is_single
 from gdlogit._cli.messages import say, translated
 from gdlogit._cli.opening import opened
 from gdlogit._cli.options import data_options, plain_options, refuse_on_partitions
-from gdlogit._cli.output import check_outputs, replacing
+from gdlogit._cli.output import check_outputs
 from gdlogit._cli.report import inference_of, report
 from gdlogit._cli.roles import Roles, find_booleans, roles_of, with_one_weight
 from gdlogit._cli.source import Source
@@ -112,5 +112,4 @@ def _plot(
     X = _typed(roles, data, roles.predictors)
     by_row = with_one_weight({role: data[column] for role, column in roles.by_row.items()})
     y = as_labels(data[roles.target])
-    with replacing(name) as draft:
-        plot.report(result, X or np.empty((len(y), 0)), y, draft, inference=inference, **by_row)
+    plot.report(result, X or np.empty((len(y), 0)), y, name, inference=inference, **by_row)

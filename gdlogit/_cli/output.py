@@ -5,14 +5,13 @@ import math
 import os
 import sys
 from collections.abc import Sequence
-from contextlib import AbstractContextManager, nullcontext, suppress
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from gdlogit._cli.cells import NUMBER
-from gdlogit._runtime.files import draft_of
 
 
 def check_outputs(outputs: Sequence[str | None], inputs: Sequence[str]) -> None:
@@ -34,12 +33,6 @@ def _same(path: Path, name: str) -> bool:
         given = os.fstat(sys.stdin.fileno()) if name == "-" else os.stat(name)
         return path.is_file() and os.path.samestat(path.stat(), given)
     return False
-
-
-def replacing(name: str) -> AbstractContextManager[Path]:
-    """A path to write to. A device or a pipe cannot be replaced, so it is written directly."""
-    path = Path(name)
-    return nullcontext(path) if path.exists() and not path.is_file() else draft_of(path)
 
 
 def inert(text: str) -> str:

@@ -17,8 +17,9 @@ from gdlogit._cli.layout import NoRows
 from gdlogit._cli.messages import say, translated
 from gdlogit._cli.names import resolve_all
 from gdlogit._cli.opening import opened
-from gdlogit._cli.output import check_outputs, inert, replacing
+from gdlogit._cli.output import check_outputs, inert
 from gdlogit._cli.saved import Inputs
+from gdlogit._runtime.files import draft_of
 from gdlogit._types import Array
 
 
@@ -98,5 +99,5 @@ def _writing(name: str | None) -> Iterator[TextIO]:
     if name is None:
         yield sys.stdout
         return
-    with replacing(name) as draft, draft.open("w", encoding="utf-8", newline="") as file:
+    with draft_of(name) as draft, draft.open("w", encoding="utf-8", newline="") as file:
         yield file

@@ -22,7 +22,7 @@ class Inputs:
         self, model: gdlogit.Model, source: Source, args: Namespace, roles: list[str]
     ) -> None:
         self.model, self.source = model, source
-        self.kinds = model.variables  # built anew on each access
+        self.kinds = model.variables
         self.variables = {n: resolve(n, source.names, source.hint) for n in self.kinds}
         self.roles = _roles(model, source, args, roles)
         self.levels = model.levels

@@ -303,6 +303,8 @@ class Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     @property
     def history_(self) -> History:
         """The loss, gradient and step of each iteration of the last fit."""
+        if "_history" not in self.__dict__:
+            raise AttributeError("history_ needs a fit to all rows: call fit, without refit=False")
         return self._history.history() if isinstance(self._history, Recorder) else self._history
 
     def result(self, X: Any, y: Any, sample_weight: Any = None) -> Result:

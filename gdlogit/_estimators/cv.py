@@ -22,7 +22,8 @@ from gdlogit._estimators.logistic import PENALTIES, LogisticRegression
 from gdlogit._estimators.scoring import log_loss_scores, take_rows, with_labels
 from gdlogit._fitting import Fitting
 from gdlogit._folds import Fold
-from gdlogit._path import Guide, Warnings, as_grid, default_grid
+from gdlogit._grid import as_grid, default_grid
+from gdlogit._path import Guide, Warnings
 from gdlogit._problem import Problem
 from gdlogit._runtime.progress import Progress
 from gdlogit._solvers.loop import StopReason

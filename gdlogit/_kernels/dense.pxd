@@ -177,10 +177,10 @@ cdef inline void multiply_tile(
     if kind.shuffled and kind.product == SCORES:
         prefetch_row_ends(X, &block, &tile)
     while i + group <= n:
-        multiply_lines(X, &block, &tile, classes, kind, i, group, half + (i >> 1), by_row, by_column)
+        multiply_lines(X, &block, &tile, classes, kind, i, group, half + i // 2, by_row, by_column)
         i += group
     if group > 4 and i + 4 <= n:
-        multiply_lines(X, &block, &tile, classes, kind, i, 4, half + (i >> 1), by_row, by_column)
+        multiply_lines(X, &block, &tile, classes, kind, i, 4, half + i // 2, by_row, by_column)
         i += 4
     while i < n:
         multiply_lines(X, &block, &tile, classes, kind, i, 1, i, by_row, by_column)

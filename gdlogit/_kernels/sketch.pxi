@@ -181,7 +181,7 @@ cdef class Sketch:
         """
         self.check(columns, h)
         require(u.shape[0] == h.shape[0], "a vector must fill the spans")
-        require(model.shape[0] == 5 and model.shape[1] == x.shape[0] == columns.shape[0], "no model")
+        require(model.shape[0] == 5 and model.shape[1] == len(x) == len(columns), "no model")
         cdef double steepest = 0, curvature, target, move
         cdef Py_ssize_t k
         cdef Column column

@@ -10,8 +10,15 @@ from tempfile import TemporaryDirectory
 
 @contextmanager
 def draft_of(name: str | os.PathLike[str]) -> Iterator[Path]:
-    """A path to write to, which takes this name only if all goes well."""
-    path = Path(name).resolve()
+    """A path to write to, which takes this name only if all goes well.
+
+    A device or a pipe cannot be replaced, so it is written directly.
+    """
+    path = Path(name)
+    if path.exists() and not path.is_file():
+        yield path
+        return
+    path = path.resolve()
     with TemporaryDirectory(prefix=".gdlogit-", dir=path.parent) as folder:
         yield (draft := Path(folder, path.name))
         if path.is_file():
@@ -19,11 +26,12 @@ def draft_of(name: str | os.PathLike[str]) -> Iterator[Path]:
         draft.replace(path)
 
 
-def write_atomically(path: str | os.PathLike[str], text: str) -> None:
+def write_atomically(path: str | os.PathLike[str], content: bytes) -> None:
     try:
-        with draft_of(path) as draft, draft.open("x", encoding="utf-8") as file:
-            file.write(text)
+        with draft_of(path) as draft, draft.open("wb") as file:
+            file.write(content)
             file.flush()
-            os.fsync(file.fileno())
+            if draft.is_file():
+                os.fsync(file.fileno())
     except OSError as error:  # name the caller's file, not the draft
         raise type(error)(error.errno, error.strerror or str(error), os.fspath(path)) from None

@@ -50,7 +50,7 @@ def write(model: Model, path: str | os.PathLike[str]) -> None:
         "covariance": None if root is None else {"root": root.tolist()},
     }
     lines = [f' "{key}": {json.dumps(value, allow_nan=False)}' for key, value in plain.items()]
-    write_atomically(path, "{\n" + ",\n".join(lines) + "\n}\n")
+    write_atomically(path, ("{\n" + ",\n".join(lines) + "\n}\n").encode())
 
 
 def _require_scalars(what: str, values: list[Any]) -> None:

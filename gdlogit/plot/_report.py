@@ -7,7 +7,6 @@ import os
 import pathlib
 import textwrap
 from collections.abc import Callable
-from contextlib import nullcontext
 from functools import partial
 from typing import Any
 
@@ -21,7 +20,7 @@ from gdlogit._inference.evaluation import Evaluation
 from gdlogit._inference.wald import Inference
 from gdlogit._report import summarize
 from gdlogit._result import Result
-from gdlogit._runtime.files import draft_of
+from gdlogit._runtime.files import write_atomically
 from gdlogit.plot._calibration import calibration
 from gdlogit.plot._coefficients import coefficients
 from gdlogit.plot._cross_validation import cross_validation
@@ -84,17 +83,8 @@ def report(
     figure = _page(result, _header(result, scores, inference), panels, inference)
     picture = io.BytesIO()  # some formats seek, which a pipe cannot
     figure.savefig(picture, format=kind, dpi=110)
-    _store(picture.getvalue(), pathlib.Path(path))
+    write_atomically(path, picture.getvalue())
     return figure
-
-
-def _store(picture: bytes, path: pathlib.Path) -> None:
-    """Whole or not at all, unless the path is a pipe or a device, which cannot be replaced."""
-    try:
-        with nullcontext(path) if path.exists() and not path.is_file() else draft_of(path) as draft:
-            draft.write_bytes(picture)
-    except OSError as error:  # name the caller's file, not the draft
-        raise type(error)(error.errno, error.strerror or str(error), str(path)) from None
 
 
 def _format(path: str | os.PathLike[str]) -> str:
