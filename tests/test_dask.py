@@ -175,6 +175,22 @@ def test_passes_are_as_counted(shape, classes, options):
     assert_allclose(result.params, expected.params, atol=1e-3 if options else 1e-5)
 
 
+@pytest.mark.parametrize("link", LINKS)
+@pytest.mark.parametrize("kind", ["plain", "rare", "strong", "heavy", "sorted"])
+def test_hard_fits_take_at_most_eight_passes(kind, link):
+    rng, reads = np.random.default_rng(0), []
+    X = rng.standard_t(2, (N, 5)) if kind == "heavy" else rng.standard_normal((N, 5))
+    score = X @ [0.6, -0.5, 0.4, 0.2, 0] * (20 if kind == "strong" else 1)
+    noise = {"logit": rng.logistic, "probit": rng.normal, "cloglog": rng.gumbel}[link](size=N)
+    y = (score + noise > np.quantile(score + noise, 0.995 if kind == "rare" else 0.5)).astype(int)
+    if kind == "sorted":
+        X, y = X[score.argsort()], y[score.argsort()]
+    counted = chunked(X, N // 2).map_blocks(lambda b: reads.append(1) or b, meta=X[:0])
+    result = gdlogit.fit(counted, y, link=link)
+    assert len(reads) == 2 * result.n_passes <= 2 * (1 + 8)
+    assert_optimal(result, X, y, link=link)
+
+
 @pytest.mark.parametrize(
     "arrange",
     [

@@ -4,19 +4,28 @@ from __future__ import annotations
 
 import math
 from dataclasses import replace
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 
-from gdlogit._data.source import HESSIAN, pass_cost
-from gdlogit._objective import Objective
+from gdlogit._data.source import HESSIAN, NOTHING, pass_cost
+from gdlogit._objective import Objective, Point
 from gdlogit._runtime.dispatch import core
+from gdlogit._solvers.certified import FLAT
 from gdlogit._solvers.hessian import MOST_PARAMETERS
 from gdlogit._solvers.lbfgs import LBFGS
-from gdlogit._solvers.loop import DEFAULT_TOL, Goal, Method
+from gdlogit._solvers.loop import DEFAULT_TOL, Goal, Method, StopReason
 from gdlogit._solvers.newton import Newton
+from gdlogit._solvers.proximal import quadratic_model
+
+if TYPE_CHECKING:
+    from gdlogit._data.partitioned.source import Partitioned
 
 MOST_SPARSE = 1000  # parameters, beyond which a Hessian is far larger than the sums it saves
 MOST_STEPS = 5
+MOST_TRIED = 1000  # parameters, beyond which a pass carries only one Hessian
+FAR = 0.03  # half the mean square of a step's change to the scores, weighted by curvature
+LENGTHS, FEW_LENGTHS = (0.06, 0.2, 0.4, 0.7, 1.0, 1.4, 2.0, 3.0), (0.35, 1.0, 1.8)
 SLIGHT = 200_000_000  # nanoseconds of one thread, which a round trip's own cost hides
 
 
@@ -27,10 +36,66 @@ def in_few_passes(objective: Objective, goal: Goal) -> Method:
         return LBFGS(objective, goal)
     if pass_cost(design, objective.classes, HESSIAN) < SLIGHT:
         # In memory such a fit may be polished, and this one should agree with it.
-        return Newton(
+        return Foresighted(
             objective, replace(goal, tol=min(goal.tol, 1e-12)) if _is_exact(goal) else goal
         )
-    return (LBFGS if _steps_on_sample(objective, goal) <= MOST_STEPS else Newton)(objective, goal)
+    by_sample = _steps_on_sample(objective, goal) <= MOST_STEPS
+    return (LBFGS if by_sample else Foresighted)(objective, goal)
+
+
+class Foresighted(Newton):
+    """Newton's method, which asks each pass for all that the next decision may need."""
+
+    def __init__(self, objective: Objective, goal: Goal) -> None:
+        super().__init__(objective, goal)
+        self.source = cast("Partitioned", objective.source)
+        self.work = pass_cost(self.source.design, objective.classes, HESSIAN)
+        self.extra: int | None = None  # of the sums already taken at the end of the coming step
+        self.slow = False
+
+    def assess(self, point: Point) -> StopReason | None:
+        """While the gap falls fast, the proof of convergence rides on the next step's pass.
+
+        Nor is separation looked for then, which would take many passes.
+        """
+        objective, goal, before, self.extra = self.objective, self.goal, self.gap, None
+        if self.trusted or self.proven or objective.rank.remainders:
+            return super().assess(point)
+        self.model = quadratic_model(objective, point)
+        self.direction, self.gap = self.model.newton_step(point)
+        self.slow = self.gap > before / 8
+        enough = max(goal.gap(objective, point, goal.tol), goal.rough * point.value)
+        if not (self.model.sound and enough < self.gap < before / 4):
+            return super().assess(point)
+        self.has_gained(self.gap)
+        if self.gap <= FLAT:
+            theta, move, loss = point.theta, self.direction, objective.loss
+            likely = objective.steepness * self.source.at_hand().reach(theta, move, loss) <= 0.01
+            self.extra = NOTHING if likely and self.work > SLIGHT else HESSIAN
+            self.source.foresee(theta, [move], loss, self.extra, reach=True)
+            self.trusted = self.model.distrust(move) <= 0.05
+        return None
+
+    def advance(self, point: Point, extra: int = NOTHING) -> Point | None:
+        if self.extra is not None:
+            return super().advance(point, self.extra)
+        if extra == HESSIAN and self.is_far(point):
+            lengths = LENGTHS if self.work * len(LENGTHS) < SLIGHT else FEW_LENGTHS
+            moves = [length * self.direction for length in lengths]
+            self.source.foresee(point.theta, moves, self.objective.loss, HESSIAN)
+            trials = [self.objective.at(point.theta + move, HESSIAN) for move in moves]
+            if lower := [t for t in trials if t.is_finite() and t.value < point.value]:
+                return min(lower, key=lambda trial: trial.value)
+            self.direction = moves[0] / 4
+        return super().advance(point, extra)
+
+    def is_far(self, point: Point) -> bool:
+        """Whether the step's length is in doubt, so that one pass should try several."""
+        objective = self.objective
+        if point.hessian is None or not objective.convex or objective.size > MOST_TRIED:
+            return False
+        curvature = point.hessian.diagonal()[:: objective.shape[1]].sum()
+        return self.gap > FLAT and (self.slow or self.gap > FAR * curvature)
 
 
 def _is_exact(goal: Goal) -> bool:

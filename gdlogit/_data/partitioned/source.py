@@ -42,6 +42,7 @@ class Partitioned(Source):
         self.near, self.gathered, self.design = near, gathered, near.design.stretched(n_rows)
         self.link, self.has_offset, self.meter = near.link, near.has_offset, Meter()
         self._pass_size = self.design.entries + n_rows  # fewer columns still read whole rows
+        self._foreseen: dict[tuple[Any, ...], Any] = {}
         self.count_pass()  # the survey
 
     def count_pass(self) -> None:
@@ -77,7 +78,7 @@ class Partitioned(Source):
     def derived(self, change: Callable[[InMemory], InMemory]) -> Partitioned:
         other = copy.copy(self)
         other.recipe = replace(self.recipe, changes=(*self.recipe.changes, change))
-        other.near = change(self.near)
+        other.near, other._foreseen = change(self.near), {}
         other.design = other.near.design.stretched(self.design.n_rows)
         return other
 
@@ -86,14 +87,33 @@ class Partitioned(Source):
         if stride == self.stride:
             return self
         sample = copy.copy(self)
-        sample.stride = stride
+        sample.stride, sample._foreseen = stride, {}
         return sample
 
+    def foresee(
+        self, theta: Floats, moves: list[Floats], loss: Loss, extra: int, reach: bool = False
+    ) -> None:
+        """Take in one pass the sums after each move, and the first one's reach, for later calls."""
+        calls: list[tuple[Any, ...]] = [("sums", theta + move, loss, extra) for move in moves]
+        calls += [("reach", theta, moves[0], loss)] * reach
+        kernels = [methodcaller(*call) for call in calls]
+        combines = [add] * len(moves) + [max] * reach
+        totals = self.total(
+            lambda part: [kernel(part) for kernel in kernels],
+            lambda one, other: [f(a, b) for f, a, b in zip(combines, one, other, strict=True)],
+        )
+        self._foreseen = {_key(*call): total for call, total in zip(calls, totals, strict=True)}
+
     def sums(self, theta: Floats, loss: Loss, extra: int = NOTHING) -> Floats:
+        # They are given out once, since the caller may change them.
+        if (known := self._foreseen.pop(_key("sums", theta, loss, extra), None)) is not None:
+            return np.asarray(known)
         sums: Floats = self.total(methodcaller("sums", theta, loss, extra))
         return sums * (self.gathered if self.stride > 1 else 1)
 
     def reach(self, theta: Floats, move: Floats, loss: Loss) -> float:
+        if (known := self._foreseen.pop(_key("reach", theta, move, loss), None)) is not None:
+            return float(known)
         reach: float = self.total(methodcaller("reach", theta, move, loss), max)
         return reach
 
@@ -105,6 +125,10 @@ class Partitioned(Source):
             f"{purpose} needs all rows in memory, and these are in Dask partitions. If the data or "
             "a sample of it fits, compute() that and fit it"
         )
+
+
+def _key(*call: Any) -> tuple[Any, ...]:
+    return tuple(item.tobytes() if isinstance(item, np.ndarray) else item for item in call)
 
 
 def _values(
