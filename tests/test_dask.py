@@ -1,6 +1,7 @@
 """Dask collections on local threads. Expected values come from the oracle or from memory."""
 
 import pickle
+from functools import partial
 
 import dask
 import dask.array as da
@@ -404,6 +405,56 @@ def test_clusters_of_a_frame_with_many_levels(frame):
     assert_allclose(result.inference(cluster=lazy_frame.region).se, se, rtol=1e-6)
     with pytest.raises(ValueError, match="cluster has 3,999 values"):
         result.inference(cluster=frame.region[1:])
+
+
+def restless(part):
+    """In another order each time, as after a shuffle."""
+    order = np.random.default_rng().permutation(len(part))
+    return part.iloc[order] if hasattr(part, "iloc") else part[order]
+
+
+def test_rows_that_move_together_stay_paired(frame):
+    frame = frame[["a", "b"]].assign(y=1.0 * (frame.y == "yes"), region=np.arange(N) // 90)
+    expected = gdlogit.fit(frame[["a", "b"]], frame.y)
+    table = chunked(frame.to_numpy()).map_blocks(restless, meta=np.empty((0, 0)))
+    assert_allclose(gdlogit.fit(table[:, :2], table[:, 2]).params, expected.params, atol=1e-6)
+    moving = dd.from_pandas(frame, 4).map_partitions(restless, meta=frame[:0])
+    result = gdlogit.fit(moving[["a", "b"]], moving.y)
+    assert_same(result, expected)
+    se = expected.inference(cluster=frame.region).se
+    assert_allclose(result.inference(cluster=moving.region).se, se, rtol=1e-6)
+    recut = dd.from_pandas(frame.region.reset_index(drop=True), chunksize=1100)
+    still = dd.from_pandas(frame, 4)
+    assert_allclose(gdlogit.fit(still[["a", "b"]], still.y).inference(cluster=recut).se, se, 1e-6)
+
+
+def test_rows_that_move_apart_are_refused(frame):
+    X, y = data((N, 3))
+    moving = dd.from_pandas(frame, 4).map_partitions(restless, meta=frame[:0])
+    for call in (
+        lambda: gdlogit.fit(chunked(X + 1e9).map_blocks(restless, meta=X[:0]), chunked(y)),
+        lambda: gdlogit.fit(chunked(X), chunked(y).map_blocks(restless, meta=y[:0])),
+        lambda: gdlogit.fit(moving[["a", "town"]], y),
+        lambda: gdlogit.fit(moving[["a"]], moving.y).inference(cluster=np.arange(N) // 90),
+    ):
+        with pytest.raises(ValueError, match="come in another order"):
+            call()
+
+
+def test_bad_row_wise_arguments(frame):
+    rows = dd.from_pandas(frame, 3)
+    for call in (
+        lambda f: gdlogit.fit(f[["a"]], f.y).inference(cluster=frame.town[::-1]),
+        lambda f: gdlogit.fit(f[["a"]], f.y, weights=2.0),
+    ):
+        same_error(partial(call, frame), partial(call, rows))
+    with pytest.raises(ValueError, match="to_frame"):
+        gdlogit.fit(rows.a, rows.y)
+    model, none = gdlogit.LogisticRegression().fit(frame[["a"]], frame.y), rows[rows.a > 99]
+    with pytest.raises(ValueError, match="no rows"):
+        model.score(none[["a"]], none.y)
+    with pytest.raises(ValueError, match="sample_weight is 0"):
+        model.score(rows[["a"]], rows.y, 0 * rows.w)
 
 
 def test_predictions_are_lazy():

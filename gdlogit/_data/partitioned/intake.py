@@ -61,7 +61,7 @@ def _survey(
 ) -> Survey:
     read = intake.reading if is_table else None
     kernel = partial(survey_of, read, intake.drops, constants, len(partitions))
-    survey: Survey = partitions.reduce(kernel, add)
+    survey: Survey = partitions.reduce(kernel, add, mark=True)
     partitions.pieces[0] = replace(partitions.pieces[0], lengths=survey.lengths)
     return survey
 

@@ -6,7 +6,7 @@ import copy
 import math
 import uuid
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial, reduce
 from operator import add
 from typing import Any, TypeVar
@@ -19,6 +19,7 @@ from dask.task_spec import Task, TaskRef
 
 from gdlogit._data.checks import is_dask
 from gdlogit._data.missing import OriginalRows
+from gdlogit._data.partitioned.marks import Mark
 from gdlogit._data.partitioned.pieces import Pieces, is_frame, of_collection, of_frames, of_memory
 from gdlogit._data.partitioned.rows import Rows, length
 from gdlogit._runtime.threads import one_thread
@@ -35,6 +36,7 @@ class Misaligned(ValueError):
 
 class Partitions:
     aligned = False
+    marks: list[Mark] | None = None  # of each partition, if a pass was asked to take them
 
     def __init__(self, X: Any, by_row: dict[str, Any], n_threads: int | None = None) -> None:
         """Lengths that are not known cost a pass, so equally many partitions are first trusted."""
@@ -67,11 +69,19 @@ class Partitions:
     def beside(self, name: str, value: Any) -> Partitions:
         """With one more row-wise argument."""
         assert self.lengths is not None
+        if is_frame(value) and self._is_one_frame() and value.npartitions == len(self):
+            given = self.given | {name: value}
+            other = self._of([replace(of_frames(given), lengths=self.lengths)])
+            other.given = given
+            return other
         if is_dask(value):
             pieces = self._measured(of_collection(name, value)).cut(self.lengths)
         else:
             pieces = of_memory(name, value, self.lengths)
         return self._of([*self.pieces, pieces])
+
+    def _is_one_frame(self) -> bool:
+        return not self.aligned and len(self.pieces) == 1 and is_frame(self.given["X"])
 
     def _of(self, pieces: list[Pieces]) -> Partitions:
         other = copy.copy(self)
@@ -90,13 +100,19 @@ class Partitions:
         kernel: Kernel[T | None],
         combine: Callable[[T, T], T],
         finish: Callable[[T], Any] = lambda total: total,
+        mark: bool = False,
     ) -> Any:
         """One pass. Results meet in a fixed tree, and a kernel's None stands for no rows.
 
-        Bad input raises the error of the first partition that has any.
+        Bad input raises the error of the first partition that has any. With `mark`, later passes
+        check that whatever is computed apart still comes in this order.
         """
         token, lengths = uuid.uuid4().hex, dict(enumerate(self.lengths or ()))
-        level = self._tasks(f"gdlogit-pass-{token}", lambda k: (_report, kernel, k, lengths.get(k)))
+        marks = dict(enumerate(self.marks or ())) if len(self.pieces) > 1 else {}
+        level = self._tasks(
+            f"gdlogit-pass-{token}",
+            lambda k: (partial(_report, kernel, mark, marks.get(k)), k, lengths.get(k)),
+        )
         layer = dict(level)
         while len(level) > FAN_IN:
             name, keys = f"gdlogit-sum-{token}-{len(level)}", [TaskRef(key) for key in level]
@@ -112,10 +128,12 @@ class Partitions:
         report = Delayed(root, self._graph(root, layer)).compute(**threads)
         if isinstance(report.error, Misaligned) and not self.aligned:
             self.align()
-            return self.reduce(kernel, combine, finish)
+            return self.reduce(kernel, combine, finish, mark)
         if report.error is not None:
             with OriginalRows(None, report.n_rows):
                 raise report.error
+        if mark:
+            self.marks = report.marks
         return report.value
 
     def map(self, kernel: Callable[[Rows], Array], like: Array) -> Any:
@@ -145,6 +163,7 @@ class _Report:
     n_rows: int  # with an error: those before the partition that raised it
     value: Any = None
     error: Exception | None = None
+    marks: list[Mark] = field(default_factory=list)
 
 
 def _paired(pieces: tuple[Rows, ...]) -> tuple[Rows, int]:
@@ -156,7 +175,14 @@ def _paired(pieces: tuple[Rows, ...]) -> tuple[Rows, int]:
     return rows, n_rows
 
 
-def _report(kernel: Kernel[Any], number: int, expected: int | None, *pieces: Rows) -> _Report:
+def _report(
+    kernel: Kernel[Any],
+    mark: bool,
+    before: Mark | None,
+    number: int,
+    expected: int | None,
+    *pieces: Rows,
+) -> _Report:
     try:
         rows, n_rows = _paired(pieces)
         if expected not in (None, n_rows):
@@ -165,7 +191,9 @@ def _report(kernel: Kernel[Any], number: int, expected: int | None, *pieces: Row
                 "collection must give the same rows each time it is computed; persist it"
             )
         with np.errstate(all="ignore"), one_thread():
-            return _Report(n_rows, kernel(number, rows))
+            if before is not None:
+                before.require_same(rows, number)
+            return _Report(n_rows, kernel(number, rows), marks=[Mark.of(rows)] if mark else [])
     except (ValueError, TypeError) as error:
         return _Report(0, error=error)
 
@@ -185,10 +213,11 @@ def _followed(combine: Callable[[Any, Any], Any], one: _Report, other: _Report) 
         return one
     if other.error is not None:
         return _Report(one.n_rows + other.n_rows, error=other.error)
+    n_rows, marks = one.n_rows + other.n_rows, one.marks + other.marks
     if one.value is None or other.value is None:
-        return _Report(one.n_rows + other.n_rows, other.value if one.value is None else one.value)
+        return _Report(n_rows, other.value if one.value is None else one.value, marks=marks)
     try:
-        return _Report(one.n_rows + other.n_rows, combine(one.value, other.value))
+        return _Report(n_rows, combine(one.value, other.value), marks=marks)
     except (ValueError, TypeError) as error:
         return _Report(0, error=error)
 

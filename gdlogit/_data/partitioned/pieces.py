@@ -57,6 +57,8 @@ def is_frame(value: Any) -> bool:
 def stand_in(X: Any) -> Any:
     """No rows, but the columns of X."""
     if is_frame(X):
+        if X.ndim != 2:
+            raise ValueError("X must be 2-dimensional, but is a series; use X.to_frame()")
         return X._meta
     of_collection("X", X)  # raises unless it is a matrix
     return np.empty((0, X.shape[1]), X.dtype)
@@ -106,9 +108,10 @@ def _side_by_side(name: str, *blocks: Any) -> Rows:
 def of_memory(name: str, value: Any, lengths: list[int]) -> Pieces:
     if not (isinstance(value, np.ndarray) or is_pandas(value) or hasattr(value, "categories")):
         value = _as_array(name, value)
-    if not value.ndim or length(value) != sum(lengths):
-        count = length(value) if value.ndim else 1
-        raise ValueError(f"{name} has {count:,} values but X has {sum(lengths):,} rows")
+    if not value.ndim:
+        raise ValueError(f"{name} must have one value for each row; its shape is ()")
+    if length(value) != sum(lengths):
+        raise ValueError(f"{name} has {length(value):,} values but X has {sum(lengths):,} rows")
     spans = [slice(*ends) for ends in pairwise(accumulate(lengths, initial=0))]
     return Pieces([name], [{name: rows_of(value, span)} for span in spans], [], lengths)
 

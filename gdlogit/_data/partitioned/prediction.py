@@ -34,5 +34,10 @@ def accuracy(predict: Callable[[Any], Array], X: Any, y: Any, weights: Any) -> f
         weight = row_values("sample_weight", rows.get("weights", np.ones(n_rows)), n_rows, low=0)
         return np.array([weight[right].sum(), weight.sum()])
 
-    right, total = Partitions(X, {"y": y, "weights": weights}).reduce(kernel, add)
+    sums = Partitions(X, {"y": y, "weights": weights}).reduce(kernel, add)
+    if sums is None:
+        raise ValueError("X has no rows")
+    right, total = sums
+    if not total:
+        raise ValueError("sample_weight is 0 in every row; at least one must be positive")
     return float(right / total)

@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from gdlogit._data.checks import same_index
 from gdlogit._data.clusters import Labelled, cluster_numbers, inner_products, merged
 from gdlogit._data.memory import InMemory
 from gdlogit._data.partitioned.partitions import Partitions
@@ -141,6 +142,7 @@ def _values(
 def _cluster_sums(
     recipe: Recipe, kernel: Callable[[InMemory, Array], Any], _: int, rows: Rows
 ) -> Labelled | None:
+    same_index(**rows)
     part = recipe.open(rows)
     if part is None or not part.outcome.n_present:
         return None
