@@ -301,6 +301,12 @@ def test_terms_that_pool_rows_are_refused(frame, term):
         gdlogit.fit_formula(f"y ~ {term}", dd.from_pandas(frame, 3))
 
 
+def test_a_transform_outside_its_domain_is_named_as_in_memory(frame):
+    for data in frame, dd.from_pandas(frame, 3):
+        with pytest.raises(ValueError, match="NaN or infinite at row"):
+            gdlogit.fit_formula("y ~ np.log(a)", data)
+
+
 def test_a_model_with_such_terms_predicts_on_partitions(frame):
     result = gdlogit.fit_formula(
         "y ~ bs(a, df=4) + poly(b, 2) + scale(w) + cr(w, df=3):flag", frame

@@ -93,7 +93,8 @@ class Factor:
             except ValueError:
                 return False
             if np.any(alone != entry(row)) and not (
-                isinstance(alone, np.ndarray) and np.allclose(alone, entry(row), 1e-9, 1e-12)
+                isinstance(alone, np.ndarray)
+                and np.allclose(alone, entry(row), 1e-9, 1e-12, equal_nan=True)
             ):
                 return False
         return True
