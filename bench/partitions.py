@@ -7,6 +7,7 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -71,15 +72,21 @@ def race(count: int = 20, rows: int = 500_000) -> None:
         X[span], y[span] = both[:, :-1], both[:, -1]
     problem, exact = Problem(X, y, C=math.inf), gdlogit.fit(X, y, tol=1e-12)
     least = objective(problem, exact.coef, exact.intercept)
-    print("| side | time | gap | times gdlogit's on Dask |\n| --- | ---: | ---: | ---: |")
+    print("| side | time | gap | ratio |\n| --- | ---: | ---: | --- |")
     with cluster() as client:
         parts = persisted(client, count, rows)
-        result = gdlogit.fit(*parts)
-        ours, in_memory = best(lambda: gdlogit.fit(*parts), lambda: gdlogit.fit(X, y))
-        gap = objective(problem, result.coef, result.intercept) / least - 1
-        print(f"| gdlogit on Dask, {result.n_passes} passes | {ours:.2f} s | {gap:.0e} | 1 |")
-        print(f"| gdlogit in memory | {in_memory:.2f} s | | {in_memory / ours:.2f} |", flush=True)
-        del parts, result
+        sides = partial(gdlogit.fit, *parts), partial(gdlogit.fit, *parts, tol=GAP)
+        default, ours, in_memory = best(*sides, lambda: gdlogit.fit(X, y))
+        print(f"| gdlogit in memory | {in_memory:.2f} s | | |")
+        for name, side, taken, ratio in (
+            ("", sides[0], default, f"{default / in_memory:.2f} times the time in memory"),
+            (f", `tol={GAP:g}`", sides[1], ours, ""),
+        ):
+            result = side()
+            gap = objective(problem, result.coef, result.intercept) / least - 1
+            label = f"gdlogit on Dask{name}, {result.n_passes} passes"
+            print(f"| {label} | {taken:.2f} s | {gap:.0e} | {ratio} |", flush=True)
+        del parts, sides, side, result
         parts, fastest = persisted(client, count, rows, ones=True), math.inf
         for name, settings in PEERS.items():
             for options in settings:
@@ -90,9 +97,8 @@ def race(count: int = 20, rows: int = 500_000) -> None:
                 if gap <= GAP or taken > fastest:
                     break
             fastest = min(fastest, taken) if gap <= GAP else fastest
-            print(
-                f"| dask-glm, {name} | {taken:.1f} s | {gap:.0e} | {taken / ours:.1f} |", flush=True
-            )
+            ratio = f"{taken / ours:.1f} times gdlogit's at that `tol`"
+            print(f"| dask-glm, {name} | {taken:.1f} s | {gap:.0e} | {ratio} |", flush=True)
 
 
 @contextmanager

@@ -17,6 +17,7 @@ from gdlogit._solvers.lbfgs import LBFGS
 from gdlogit._solvers.loop import DEFAULT_TOL, Goal, Method, StopReason
 from gdlogit._solvers.newton import Newton
 from gdlogit._solvers.proximal import quadratic_model
+from gdlogit._types import Floats
 
 if TYPE_CHECKING:
     from gdlogit._data.partitioned.source import Partitioned
@@ -39,19 +40,25 @@ def in_few_passes(objective: Objective, goal: Goal) -> Method:
         return Foresighted(
             objective, replace(goal, tol=min(goal.tol, 1e-12)) if _is_exact(goal) else goal
         )
-    by_sample = _steps_on_sample(objective, goal) <= MOST_STEPS
-    return (LBFGS if by_sample else Foresighted)(objective, goal)
+    steps = _steps_on_sample(objective, goal)
+    if steps <= MOST_STEPS:
+        return LBFGS(objective, goal)
+    return Foresighted(objective, goal, first_on_sample=steps <= MOST_STEPS + 2)
 
 
 class Foresighted(Newton):
     """Newton's method, which asks each pass for all that the next decision may need."""
 
-    def __init__(self, objective: Objective, goal: Goal) -> None:
+    def __init__(self, objective: Objective, goal: Goal, first_on_sample: bool = False) -> None:
         super().__init__(objective, goal)
+        self.first_on_sample = first_on_sample  # its error is then no more than Newton's own
         self.source = cast("Partitioned", objective.source)
         self.work = pass_cost(self.source.design, objective.classes, HESSIAN)
         self.extra: int | None = None  # of the sums already taken at the end of the coming step
         self.slow = False
+
+    def begin(self, theta: Floats) -> Point:
+        return self.objective.at(theta, NOTHING if self.first_on_sample else HESSIAN)
 
     def assess(self, point: Point) -> StopReason | None:
         """While the gap falls fast, the proof of convergence rides on the next step's pass.
@@ -61,20 +68,27 @@ class Foresighted(Newton):
         objective, goal, before, self.extra = self.objective, self.goal, self.gap, None
         if self.trusted or self.proven or objective.rank.remainders:
             return super().assess(point)
-        self.model = quadratic_model(objective, point)
+        on_sample = self.first_on_sample and self.fresh and point.hessian is None
+        self.model = quadratic_model(objective, point, self.source.gathered if on_sample else 1)
         self.direction, self.gap = self.model.newton_step(point)
         self.slow = self.gap > before / 8
         enough = max(goal.gap(objective, point, goal.tol), goal.rough * point.value)
         if not (self.model.sound and enough < self.gap < before / 4):
             return super().assess(point)
         self.has_gained(self.gap)
-        if self.gap <= FLAT:
-            theta, move, loss = point.theta, self.direction, objective.loss
-            likely = objective.steepness * self.source.at_hand().reach(theta, move, loss) <= 0.01
-            self.extra = NOTHING if likely and self.work > SLIGHT else HESSIAN
-            self.source.foresee(theta, [move], loss, self.extra, reach=True)
-            self.trusted = self.model.distrust(move) <= 0.05
+        if not on_sample:
+            self.try_to_trust(point, enough)
         return None
+
+    def try_to_trust(self, point: Point, enough: float) -> None:
+        """Keep this Hessian, if it should need no more than two further steps."""
+        objective, theta, move = self.objective, point.theta, self.direction
+        drift = objective.steepness * self.source.at_hand().reach(theta, move, objective.loss)
+        spare = drift <= 0.02 and self.work > SLIGHT
+        if self.gap <= FLAT or (spare and self.gap * (drift / 4) ** 4 <= enough):
+            self.extra = NOTHING if spare else HESSIAN
+            self.source.foresee(theta, [move], objective.loss, self.extra, reach=True)
+            self.trusted = self.model.distrust(move) <= 0.05
 
     def advance(self, point: Point, extra: int = NOTHING) -> Point | None:
         if self.extra is not None:
