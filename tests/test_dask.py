@@ -315,9 +315,9 @@ def test_terms_that_pool_rows_are_refused(frame, term):
 
 
 def test_a_transform_outside_its_domain_is_named_as_in_memory(frame):
-    for data in frame, dd.from_pandas(frame, 3):
+    for table in frame, dd.from_pandas(frame, 3):
         with pytest.raises(ValueError, match="NaN or infinite at row"):
-            gdlogit.fit_formula("y ~ np.log(a)", data)
+            gdlogit.fit_formula("y ~ np.log(a)", table)
 
 
 def test_a_model_with_such_terms_predicts_on_partitions(frame):

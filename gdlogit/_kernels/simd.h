@@ -111,6 +111,15 @@ static inline void add_totals(double *out, const vec *v) {
 
 #endif
 
+/* Lane by lane, for indices of either width. The hardware's own gathers are slower. */
+#define PICK1(v, index, origin) (v)[*(index) - (origin)]
+#define PICK2(v, index, origin) PICK1(v, index, origin), PICK1(v, (index) + 1, origin)
+#define PICK4(v, index, origin) PICK2(v, index, origin), PICK2(v, (index) + 2, origin)
+#define PICK8(v, index, origin) PICK4(v, index, origin), PICK4(v, (index) + 4, origin)
+#define PASTE(a, b) a##b
+#define PICK(lanes) PASTE(PICK, lanes)
+#define picked(v, index, origin) ((vec){PICK(LANES)(v, index, origin)})
+
 /* Adding ROUNDER leaves the nearest integer in a double's lowest bits. */
 #define ROUNDER 0x1.8p52
 static inline vec nearest(vec x) { return (x + ROUNDER) - ROUNDER; }

@@ -16,6 +16,7 @@ cdef extern from "simd.h" nogil:
     vec load(const double* p)
     vec load_doubles(const double* p, Py_ssize_t n)
     vec load_floats(const float* p, Py_ssize_t n)
+    vec picked(const double* v, const void* index, Py_ssize_t origin)  # v[index[lane] - origin]
     void store(double* p, vec v)
     void prefetch(const void* p)
 

@@ -3,12 +3,12 @@
 
 As with dense tiles, a line is a row (CSR) or part of a column (CSC), and each product is either
 dot products of lines or a sum of lines. CSC columns are cut once into bands of rows, and a tile is
-one band. The loads are scalar because hardware gathers are no faster.
+one band.
 """
 
 from libc.stdint cimport int32_t, int64_t
 
-from gdlogit._kernels.simd cimport prefetch, real
+from gdlogit._kernels.simd cimport LANES, load_first, picked, prefetch, real, splat, total, vec
 from gdlogit._kernels.tile cimport (
     SCORES, SPARSE_ROWS, SQUARES, Columns, Product, Tile, row_at,
 )
@@ -29,28 +29,35 @@ cdef inline double gather(
     const real* x, const integer* index, Py_ssize_t n, Product product,
     const double* v, Py_ssize_t origin,
 ) noexcept nogil:
-    cdef double sums[4]
+    cdef vec sums = splat(0), values
     cdef Py_ssize_t i = 0, k
-    sums[0] = sums[1] = sums[2] = sums[3] = 0
-    while i + 4 <= n:
+    while i + LANES <= n:
         prefetch(x + i + LEAD)
-        for k in range(4):
-            sums[k] += entry(x[i + k], v[index[i + k] - origin], product)
-        i += 4
+        values = load_first(x + i, LANES)
+        if product == SQUARES:
+            sums = sums + picked(v, index + i, origin) * values * values
+        else:
+            sums = sums + picked(v, index + i, origin) * values
+        i += LANES
+    cdef double rest = 0
     for k in range(i, n):
-        sums[0] += entry(x[k], v[index[k] - origin], product)
-    return (sums[0] + sums[1]) + (sums[2] + sums[3])
+        rest += entry(x[k], v[index[k] - origin], product)
+    return total(sums) + rest
 
 
 cdef inline void scatter(
     const real* x, const integer* index, Py_ssize_t n, Product product,
     double factor, double* out, Py_ssize_t origin,
 ) noexcept nogil:
+    """A line's indices are distinct, so four loads may go ahead of their stores."""
+    cdef double sums[4]
     cdef Py_ssize_t i = 0, k
     while i + 4 <= n:
         prefetch(index + i + LEAD)
         for k in range(4):
-            out[index[i + k] - origin] += entry(x[i + k], factor, product)
+            sums[k] = out[index[i + k] - origin] + entry(x[i + k], factor, product)
+        for k in range(4):
+            out[index[i + k] - origin] = sums[k]
         i += 4
     for k in range(i, n):
         out[index[k] - origin] += entry(x[k], factor, product)
