@@ -540,16 +540,6 @@ cdef class Descent:
         self.update(1, self.rate)
         return self.export(self.state.theta)
 
-    def warm(self, const Py_ssize_t[::1] order not None):
-        """Bring these rows into this core's cache."""
-        self.check(order)
-        cdef Py_ssize_t i, b
-        with nogil:
-            for i in range(order.shape[0]):
-                prefetch(self.batch.label + order[i])
-                for b in range(self.batch.n_blocks):
-                    prefetch_row(self.batch.blocks + b, order[i])
-
     def run(
         self, const Py_ssize_t[::1] order not None, Py_ssize_t batch_size, double mean_weight,
         bint even,
@@ -558,8 +548,13 @@ cdef class Descent:
 
         Returns the sum of the losses met on the way.
         """
-        self.check(order)
+        cdef size_t highest = 0
+        cdef Py_ssize_t i
+        for i in range(order.shape[0]):
+            highest = max(highest, <size_t>order[i])
+        require(order.shape[0] and highest < <size_t>self.rows.n_rows, "no such batches")
         require(batch_size > 0, "no such batches")
+        require(self.batch.label != NULL and not self.rows.banded, "these rows cannot be shuffled")
         cdef Tile tile = Tile(0, 0, max(self.rows.lead, 32), order.shape[0] - 1, &order[0])
         cdef double loss
         with nogil:
@@ -572,15 +567,6 @@ cdef class Descent:
         sums = self.export(s.theta), self.export(s.theta_sum), self.export(s.gradient_sum)
         memset(s.theta_sum, 0, 2 * self.area * sizeof(double))
         return sums
-
-    cdef int check(self, const Py_ssize_t[::1] order) except -1:
-        cdef size_t highest = 0
-        cdef Py_ssize_t i
-        for i in range(order.shape[0]):
-            highest = max(highest, <size_t>order[i])
-        require(order.shape[0] and highest < <size_t>self.rows.n_rows, "no such batches")
-        require(self.batch.label != NULL and not self.rows.banded, "these rows cannot be shuffled")
-        return 0
 
     cdef double run_batches(
         self, Tile* tile, Py_ssize_t stop, Py_ssize_t batch_size, double mean_weight, bint even

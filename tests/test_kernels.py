@@ -223,7 +223,6 @@ def test_an_epoch_steps_through_the_given_order(core, layout, classes):
             rate = 0.05 * (len(batch) / size if even else 1)
             path.append(path[-1] - rate * (part / len(batch) + 0.1 * path[-1]))
             loss, gradient = loss + value[batch].sum() / 0.5, gradient + part
-        descent.warm(order)
         close(descent.run(order, size, 0.5, even), loss / 2)
         expected = path[-1], np.sum(path[1:], axis=0), gradient / 2
         for pair in zip(descent.collect(), expected, strict=True):

@@ -197,22 +197,3 @@ cdef inline void multiply(
                 multiply_block(block, tile, classes, product, 1, rows, columns)
                 k += 1
         by_column += block.width
-
-
-cdef inline void prefetch_row(const Columns* block, Py_ssize_t row) noexcept nogil:
-    """If it is in one piece."""
-    cdef Py_ssize_t size = 4 if block.single else 8, first = row * block.pitch, n = block.width
-    if block.format == SPARSE_ROWS:
-        first, n = block.pointer[row], block.pointer[row + 1] - block.pointer[row]
-        prefetch_bytes(<const char*>block.index, 8 if block.long_index else 4, first, n)
-    if block.format == DENSE_ROWS or block.format == SPARSE_ROWS:
-        prefetch_bytes(<const char*>block.values, size, first, n)
-
-
-cdef inline void prefetch_bytes(
-    const char* items, Py_ssize_t size, Py_ssize_t first, Py_ssize_t n
-) noexcept nogil:
-    cdef Py_ssize_t line
-    for line in range((n * size + 63) >> 6):
-        prefetch(items + first * size + 64 * line)
-    prefetch(items + (first + n) * size - 1)

@@ -122,38 +122,3 @@ def reduce_chunks(
         if not helper.cancel():
             helper.result()
     return reduction.total
-
-
-def in_turns(
-    prepare: Callable[[T], object],
-    run: Callable[[T], float],
-    items: Sequence[T],
-    n_threads: int | None,
-) -> float:
-    """The sum of run(item), called in order. One thread prepares an item while another runs one."""
-    if len(items) < 4 or (n_threads or default_threads()) == 1:
-        return sum(map(run, items))
-    done = [threading.Lock() for _ in range(len(items) + 1)]  # each is held until its turn comes
-    for turn in done[1:]:
-        turn.acquire()
-    queue, results, failed = enumerate(items), list[float](), threading.Event()
-
-    def work() -> None:
-        try:
-            for k, item in queue:
-                prepare(item)
-                while not (done[k].acquire(timeout=0.1) or failed.is_set()):
-                    pass
-                if failed.is_set():
-                    return
-                results.append(run(item))
-                done[k + 1].release()
-        except BaseException:  # after an error or Ctrl-C the other thread stops too
-            failed.set()
-            raise
-
-    helper = _pool(1).submit(work)
-    work()
-    if not helper.cancel():
-        helper.result()
-    return sum(results)

@@ -10,14 +10,13 @@ from typing import TYPE_CHECKING
 
 from gdlogit._objective import Point
 from gdlogit._runtime.dispatch import core
-from gdlogit._runtime.threads import in_turns
 from gdlogit._solvers.first_order import FirstOrder
 from gdlogit._types import Floats, Indices
 
 if TYPE_CHECKING:
     from numpy.random import Generator
 
-STRETCH = 100_000  # values of X
+STRETCH = 5_000_000  # values of X, or of parameters updated
 
 
 class MiniBatch(FirstOrder):
@@ -41,11 +40,9 @@ class MiniBatch(FirstOrder):
         return self.running
 
     def split_order(self) -> list[Indices]:
-        """Views of whole batches, with few enough values for the cache and for Ctrl-C."""
+        """Views of whole batches, with little enough work to let Ctrl-C in."""
         design, size = self.source.design, self.batch_size
-        rows = min(
-            STRETCH * design.n_rows / max(design.entries, 1), 4e6 * size / self.objective.size
-        )
+        rows = STRETCH * min(design.n_rows / max(design.entries, 1), size / self.objective.size)
         step = size * (1 + int(rows / size))
         return [self.order[start : start + step] for start in range(0, len(self.order), step)]
 
@@ -70,8 +67,7 @@ class MiniBatch(FirstOrder):
         run = partial(
             self.update.run, batch_size=size, mean_weight=weight / len(self.order), even=self.auto
         )
-        # Steps must follow one another, but a second thread can wait for the memory meanwhile.
-        loss = in_turns(self.update.warm, run, self.stretches, self.source.n_threads)
+        loss = sum(map(run, self.stretches))
         self.last, theta_sum, gradient = self.update.collect()
         self.source.count_pass()
         theta = theta_sum / math.ceil(len(self.order) / size) if self.auto else self.last
