@@ -75,6 +75,10 @@ cdef inline uint32_t in_16_bits(double x) noexcept nogil:
     return <uint32_t>bits & 0xffffu
 
 
+cdef inline uint32_t as_word(double low, double high) noexcept nogil:
+    return in_16_bits(low) | in_16_bits(high) << 16
+
+
 cdef void pack_panel(const double* values, double* tops, uint32_t* words) noexcept nogil:
     """From SPAN rows of PANEL values to HALF rows of words, and each column's largest size."""
     cdef double inverse[PANEL]
@@ -89,10 +93,24 @@ cdef void pack_panel(const double* values, double* tops, uint32_t* words) noexce
         inverse[j] = 32767 / fmax(tops[j], 1e-300)
     for i in range(HALF):
         for j in range(PANEL):
-            words[i * PANEL + j] = (
-                in_16_bits(values[i * PANEL + j] * inverse[j])
-                | in_16_bits(values[(i + HALF) * PANEL + j] * inverse[j]) << 16
+            words[i * PANEL + j] = as_word(
+                values[i * PANEL + j] * inverse[j], values[(i + HALF) * PANEL + j] * inverse[j]
             )
+
+
+cdef double pack_column(const double* values, uint32_t* words) noexcept nogil:
+    """The same for the SPAN values of one column."""
+    cdef vec tops = splat(0)
+    cdef double top = 0
+    cdef Py_ssize_t i
+    for i in range(SPAN // LANES):
+        tops = at_least(magnitude(load(values + i * LANES)), tops)
+    for i in range(LANES):
+        top = fmax(top, lane(tops, i))
+    cdef double inverse = 32767 / fmax(top, 1e-300)
+    for i in range(HALF):
+        words[i] = as_word(values[i] * inverse, values[i + HALF] * inverse)
+    return top
 
 
 def pack_sketch(
@@ -112,6 +130,13 @@ def pack_sketch(
     with nogil:
         for span in range(start, stop):
             count = min(<Py_ssize_t>SPAN, block.n_rows - span * SPAN)
+            if block.columns.format == DENSE_COLUMNS:
+                memset(values + count, 0, (SPAN - count) * sizeof(double))
+                for j in range(width):
+                    some = dense_columns(block.columns, j, 1)
+                    unpack(&some, span * SPAN, count, values, 1)
+                    tops[j, span] = pack_column(values, &words[j, span, 0])
+                continue
             memset(values + count * PANEL, 0, (SPAN - count) * PANEL * sizeof(double))
             for panel in range((width + PANEL - 1) // PANEL):
                 some = dense_columns(block.columns, panel * PANEL, PANEL)
