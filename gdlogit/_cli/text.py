@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from argparse import Namespace
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
@@ -14,7 +14,7 @@ import numpy as np
 from gdlogit._cli.cells import Spelling
 from gdlogit._cli.files import copy_text, last_line, marks_in
 from gdlogit._cli.layout import LONGEST_LINE, find_layout, records, require_closed_quotes
-from gdlogit._cli.source import SPACE, Source, literally, select
+from gdlogit._cli.source import MISREAD, SPACE, Source, literally, select
 from gdlogit._runtime.optional import load_optional
 from gdlogit._types import Array
 
@@ -88,7 +88,9 @@ class Text(Source):
             self._cast(f"c{j}", "CAST") if j in numeric else self._cell(j, False)
             for j in map(self.names.index, wanted)
         ]
-        arrays = list(self._scan(cells, "true", streaming=False).fetchnumpy().values())
+        plain = self.spelling.decimal == "." and self.marks.isdisjoint(MISREAD)
+        doubles = set(numeric if plain else ())  # which the scanner casts as it reads
+        arrays = list(self._scan(cells, "true", False, doubles).fetchnumpy().values())
         return None if any(map(np.ma.is_masked, arrays)) else arrays
 
     def _run(self, wanted: Mapping[str, bool], streaming: bool) -> Any:
@@ -104,7 +106,9 @@ class Text(Source):
         n = len(self.names)
         return max([n, *map(len, self.layout.sample)]) + (n > 1 or not streaming)
 
-    def _scan(self, cells: list[str], kept: str, streaming: bool) -> Any:
+    def _scan(
+        self, cells: list[str], kept: str, streaming: bool, doubles: Collection[int] = ()
+    ) -> Any:
         # DuckDB drops what follows an open quote. In parallel it objects, if a line break follows.
         parallel = self.parallel and not streaming
         if last_line(self.body).count(b'"') % 2 if parallel else '"' in self.marks:
@@ -114,7 +118,9 @@ class Text(Source):
         ragged = (
             f"c{n - 1} IS NULL OR {_filled(range(n, width))}" if n > 1 else _filled(range(1, width))
         )
-        columns = ", ".join(f"'c{j}': 'VARCHAR'" for j in range(width))
+        columns = ", ".join(
+            f"c{j}: '{'DOUBLE' if j in doubles else 'VARCHAR'}'" for j in range(width)
+        )
         return self._execute(
             f"""{select([*cells, ragged])} FROM read_csv(
                 $path, columns={{{columns}}}, delim=$delimiter, quote='"', escape='"',
