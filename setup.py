@@ -69,7 +69,7 @@ class Build(build_ext):
 
     def finalize_options(self) -> None:
         super().finalize_options()
-        self.parallel = self.parallel or os.cpu_count()
+        self.parallel = self.parallel or len(self.distribution.ext_modules)
 
 
 setup(

@@ -226,12 +226,11 @@ def test_report_by_names_needs_no_pyplot_or_attached_data(tmp_path, monkeypatch)
 
 
 def test_a_failed_report_leaves_the_earlier_file(tmp_path, monkeypatch):
-    def run_out_of_room(path, content):
-        path.write_text("half")
+    def run_out_of_room(descriptor):
         raise OSError(errno.ENOSPC, "No space left on device")
 
     (path := tmp_path / "a.svg").write_text("earlier")
-    monkeypatch.setattr(Path, "write_bytes", run_out_of_room)
+    monkeypatch.setattr(os, "fsync", run_out_of_room)
     with pytest.raises(OSError, match="No space") as caught:
         plot.report(gdlogit.fit(X, y), X, y, path)
     assert caught.value.filename == str(path)
