@@ -240,6 +240,20 @@ def test_the_event_is_the_last_label_unless_named(form, labels):
         np.testing.assert_array_equal(result.predict(X), expected)
 
 
+@pytest.mark.parametrize(
+    ("labels", "dtype"),
+    [((0, 5, 127), "i1"), ((3, 4, 1000), "i8"), ((3, 4, 1001), "i2"), ((-1, 0, 1), ">i4")],
+)
+def test_integer_classes_with_gaps(labels, dtype):
+    X, y, _, _ = counts("small", 3)
+    given = np.array(labels, dtype)[y]
+    weights = np.arange(len(y)) >= 3
+    given[:3] = -100, 2, 126  # no classes, since they have no weight
+    result = gdlogit.fit(X, given, weights=weights)
+    assert tuple(result.classes) == labels
+    assert_optimal(result, X[3:], y[3:])
+
+
 def test_a_categorical_keeps_its_declared_order():
     X, y = data("small")
     result = gdlogit.fit(X, pd.Categorical.from_codes(y, ["low", "high", "unused"]))

@@ -32,8 +32,17 @@ def class_codes(labels: Array, classes: Array) -> Array:
     if len(classes) <= 2:
         is_event = labels == classes[1:] if len(classes) == 2 else np.zeros(len(labels))
         return np.asarray(is_event, np.int32)
-    order = np.argsort(classes)
-    return order.astype(np.int32).take(classes[order].searchsorted(labels), mode="clip")
+    order = np.argsort(classes).astype(np.int32)
+    ordered = classes[order]
+    if labels.dtype.kind == "i" and _are_indices(ordered, ordered[0], ordered[-1]):
+        table = order[ordered.searchsorted(np.arange(int(ordered[-1]) + 1))]
+        return table.take(labels, mode="clip")
+    return order.take(ordered.searchsorted(labels), mode="clip")
+
+
+def _are_indices(values: Array, low: Any, high: Any) -> bool:
+    """Whether a short table can stand in for sorting and searching them."""
+    return values.dtype.kind == "i" and bool(low >= 0 and high <= MOST_CLASSES)
 
 
 def _is_missing(value: Any) -> bool:
@@ -72,6 +81,8 @@ def distinct_labels(labels: Array) -> Array:
         neighbours = labels.dtype.kind != "f" and int(high) - int(low) == 1
         if neighbours or (low < high and ((labels == low) | (labels == high)).all()):
             return np.array([low, high])
+        if _are_indices(labels, low, high):
+            return np.flatnonzero(np.bincount(labels)).astype(labels.dtype)
     return np.unique(labels)
 
 
