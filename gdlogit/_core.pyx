@@ -36,7 +36,7 @@ cdef enum:
 
 # What a pass sums besides the loss and the gradient.
 cdef enum Extra:
-    NOTHING, DIAGONAL, HESSIAN
+    NOTHING, DIAGONAL, HESSIAN, TAMED
 
 cdef struct Batch:
     # The data
@@ -203,6 +203,12 @@ cdef void add_squares(
     project(batch, tile, SQUARES, by_row, sums)
 
 
+cdef inline void square_curvatures(const Batch* batch) noexcept nogil:
+    cdef Py_ssize_t i
+    for i in range(batch.classes * batch.room):
+        batch.curvature[i] *= batch.curvature[i]
+
+
 cdef inline vec fused_tile(
     const Batch* batch, const Tile* tile, double* theta, double* gradient
 ) noexcept nogil:
@@ -311,8 +317,8 @@ cdef class Rows:
     ):
         """The loss, the gradient and the extra sums, end to end in one array.
 
-        DIAGONAL adds [1, X]' h and [1, X * X]' h for the curvatures h. HESSIAN adds the upper
-        triangle of a square matrix.
+        DIAGONAL adds [1, X]' h and [1, X * X]' h for the curvatures h, and TAMED the same for their
+        squares. HESSIAN adds the upper triangle of a square matrix.
         """
         require(self.batch.label != NULL, "these rows have no outcomes")
         require(not (extra == HESSIAN and self.banded), "a Hessian needs CSR")
@@ -322,10 +328,11 @@ cdef class Rows:
         cdef Tile tile = self.open_tile(start, stop, stride)
         cdef Py_ssize_t n = batch.classes * batch.terms, area = batch.classes * batch.pitch
         cdef double* point = pad(arena, &batch, theta)
-        cdef double* sums = arena.zeros(3 * area if extra == DIAGONAL else area)
+        cdef bint diagonal = extra == DIAGONAL or extra == TAMED
+        cdef double* sums = arena.zeros(3 * area if diagonal else area)
         cdef Gram gram = Gram(self, batch.classes) if extra == HESSIAN else None
         cdef vec value = splat(0)
-        result = np.zeros(1 + n + (n * n if extra == HESSIAN else 2 * n * (extra == DIAGONAL)))
+        result = np.zeros(1 + n + (n * n if extra == HESSIAN else 2 * n * diagonal))
         cdef double[::1] out = result
         with nogil:
             while advance(&tile, size, stop, stride):
@@ -333,13 +340,15 @@ cdef class Rows:
                     link_tile(&batch, &tile)
                 else:
                     value = value + fused_tile(&batch, &tile, point, sums)
-                if extra == DIAGONAL:
+                if extra == TAMED:
+                    square_curvatures(&batch)
+                if diagonal:
                     add_sums(&batch, &tile, batch.curvature, sums + area)
                     add_squares(&batch, &tile, batch.curvature, sums + 2 * area)
                 elif extra == HESSIAN:
                     gram.add(&batch, &tile)
             out[0] = total(value)
-            unpad(&batch, sums, batch.classes * (3 if extra == DIAGONAL else 1), &out[1])
+            unpad(&batch, sums, batch.classes * (3 if diagonal else 1), &out[1])
             if extra == HESSIAN:
                 gram.write(&out[1 + n])
         return result

@@ -68,7 +68,7 @@ def tail(link, z, event):
             return t, t, t
         t = np.clip(t, 1e-300, 700)
         ratio = t / np.expm1(t)
-        loss = np.where(t > 1, -np.log1p(-np.exp(-t)), -np.log(-np.expm1(-t)))
+        loss = np.where(t > 1, -np.log1p(-np.exp(-np.maximum(t, 1))), -np.log(-np.expm1(-t)))
         return np.where(z < -40, -z, loss), -ratio, np.maximum(ratio * (ratio + t - 1), 0)
     sign = 1 if event else -1
     z = sign * z

@@ -1,5 +1,7 @@
 """Problems whose Hessians are singular, or all but vanish, on the way to the optimum."""
 
+import warnings
+
 import numpy as np
 import pytest
 from oracle import LINKS, Problem, assert_optimal, data, draw, separable
@@ -28,6 +30,35 @@ def test_an_outlier_under_an_elastic_net(value):
     X[777, :12] = value * np.eye(12)[11]
     options = {"C": 0.003, "l1_ratio": 0.5, "link": "cloglog"}
     assert_optimal(gdlogit.fit(X, y, max_iter=200, **options), X, y, **options)
+
+
+@pytest.mark.parametrize(
+    ("shape", "classes", "label", "row", "options"),
+    [
+        ((500, 1000), 2, 1, lambda x: 0 * x + 1e30, {}),
+        ((2000, 20), 2, 0, lambda x: 0 * x + 1e30, {"solver": "lbfgs"}),
+        ((300, 20), 2, 0, lambda x: 0 * x + 1e30, {"l1_ratio": 1}),
+        ((300, 20), 2, 1, lambda x: 1e30 * x, {"l1_ratio": 1}),
+        ((300, 20), 2, 1, lambda x: 1e17 * x, {"l1_ratio": 1}),
+        ((2000, 20), 3, 2, lambda x: 0 * x + 1e17, {}),
+    ],
+)
+def test_a_row_of_fill_values_gives_the_optimum_or_a_warning(shape, classes, label, row, options):
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal(shape)
+    cuts = [0] if classes == 2 else [-2, 2]
+    y = np.digitize(X[:, :20].sum(axis=1) + rng.logistic(size=len(X)), cuts)
+    X[7], y[7] = row(X[7]), label
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        result = gdlogit.fit(X, y, C=1, **options)
+    if not result.converged:
+        assert "outliers" in str(caught[0].message)
+        return
+    # Where the row is only large, the optimum has it on its own side, so its size costs nothing.
+    milder = X.copy()
+    milder[7] *= 1e3 / np.abs(X[7]).max()
+    rival = Problem(milder, y, C=1, **options)
+    assert result.objective <= rival.value(rival.optimum()[0]) * (1 + 1e-8)
 
 
 @pytest.mark.filterwarnings("ignore::gdlogit.ConvergenceWarning")

@@ -12,7 +12,7 @@ from scipy import sparse, special, stats
 from gdlogit._data.source import SCORE
 from gdlogit._family import Link, Loss
 
-NOTHING, DIAGONAL, HESSIAN = range(3)
+NOTHING, DIAGONAL, HESSIAN, TAMED = range(4)
 RUN = 64  # rows in each run of a sample
 DENSE = [
     f"{order}-{dtype}{centred}"
@@ -99,10 +99,9 @@ class Case:
         value, slope, curve = (part[i] for part in self.terms(theta, loss))
         first, h = np.r_[value.sum(), (slope.T @ A).ravel()], np.einsum("ikk->ki", curve)
         close(rows.sums(theta, loss, NOTHING, *span), first)
-        close(
-            rows.sums(theta, loss, DIAGONAL, *span),
-            np.r_[first, (h @ A).ravel(), (h @ A**2).ravel()],
-        )
+        for extra, u in (DIAGONAL, h), (TAMED, h**2):
+            expected = np.r_[first, (u @ A).ravel(), (u @ A**2).ravel()]
+            close(rows.sums(theta, loss, extra, *span), expected)
         if not self.banded:
             H = np.block([[A.T * c @ A for c in row] for row in curve.transpose(1, 2, 0)])
             close(rows.sums(theta, loss, HESSIAN, *span), np.r_[first, np.triu(H).ravel()])

@@ -146,7 +146,7 @@ class InMemory(Source):
         self.count_pass()
         if (classes, extra) not in self._chunks:
             size = classes * (self.design.width + 1)
-            size *= size if extra == HESSIAN else 3 if extra == DIAGONAL else 1
+            size *= size if extra == HESSIAN else 1 if extra == NOTHING else 3
             chunks = split_rows(self.design, self.stride, self.cost(classes, extra), size)
             self._chunks[classes, extra] = chunks
         return self._chunks[classes, extra]

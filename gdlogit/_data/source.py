@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 # What a pass sums besides the loss and the gradient, and the rows in a sample's run (_core.pyx).
-NOTHING, DIAGONAL, HESSIAN = range(3)
+NOTHING, DIAGONAL, HESSIAN, TAMED = range(4)
 RUN = 64
 SCORE, PROBABILITY, LOG_PROBABILITY = range(3)  # what a prediction holds (predict.pxi)
 
@@ -41,7 +41,7 @@ def pass_cost(design: Layout, classes: int, extra: int = NOTHING) -> float:
         pairs, row, terms = classes * (classes + 1) / 2, entries / max(n, 1) + 1, design.width + 1
         spelt_out = math.inf if design.sparse else (terms + 20) * terms / 50
         return cost + pairs * n * min(row * row, spelt_out)
-    return cost * (2 if extra == DIAGONAL else 1)
+    return cost * (1 if extra == NOTHING else 2)
 
 
 @dataclass(slots=True)

@@ -6,7 +6,8 @@ import math
 
 from gdlogit._data.source import NOTHING
 from gdlogit._objective import Objective, Point
-from gdlogit._solvers.diagonal import Diagonal
+from gdlogit._solvers.diagonal import Diagonal, tamed_gap
+from gdlogit._solvers.hessian import Hessian
 from gdlogit._solvers.line_search import search
 from gdlogit._solvers.loop import DEFAULT_TOL, Goal, Method, StopReason
 from gdlogit._types import Floats
@@ -41,6 +42,11 @@ class CertifiedMethod(Method):
             self.last_gain, self.in_vain = point.value, 0
         self.in_vain += 1
         return self.in_vain > 30
+
+    def is_misled(self, point: Point, model: Hessian) -> bool:
+        """Whether the model promises little only because a huge row has drowned all others."""
+        target = self.target(point)
+        return model.is_doubtful() and not tamed_gap(self.objective, point, model.total()) <= target
 
     def refine(self, point: Point, gap: float) -> StopReason | None:
         """Convergence is proven. Go on to a finer tolerance, as far as rounding allows."""

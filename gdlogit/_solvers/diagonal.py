@@ -7,7 +7,7 @@ from operator import methodcaller
 
 import numpy as np
 
-from gdlogit._data.source import DIAGONAL, HESSIAN
+from gdlogit._data.source import DIAGONAL, HESSIAN, TAMED
 from gdlogit._objective import Objective, Point
 from gdlogit._runtime.dispatch import core
 from gdlogit._types import Flags, Floats
@@ -32,6 +32,21 @@ def penalty_bound(objective: Objective, point: Point, mean: Floats, total: Float
         size = point.value if excess > 1e-4 else 2 * (point.value - point.loss)
         bound = min(bound, abs(float((slope * point.theta[:, 1:]).sum())) + excess * size)
     return intercepts + bound
+
+
+def tamed_gap(objective: Objective, point: Point, total: Floats) -> float:
+    """The decrease that a diagonal promises if no outlier can stiffen it.
+
+    Where a row with a huge x balances the others, its h x is of their size. So its h x^2 is huge,
+    and can hide every slope. Weighted by h^2 instead, it is one row among many.
+    """
+    sums = objective.source.sums(point.theta, objective.loss, TAMED)
+    squares = sums[-objective.size :].reshape(objective.shape)
+    diagonal = squares / np.maximum(squares[:, :1], 1e-300) * total + objective.penalty.ridge
+    slope = objective.penalty.steepest(point.theta, point.gradient)
+    curved = diagonal > 0
+    with np.errstate(over="ignore"):
+        return float((slope[curved] ** 2 / diagonal[curved]).sum()) / 2
 
 
 class Diagonal:

@@ -51,8 +51,8 @@ class Hessian:
     def solve(self, gradient: Floats) -> Floats:
         if self.basis is None:
             return self.factor.solve(gradient)
-        solution: Floats = self.factor.solve(gradient @ self.basis.T) @ self.basis
-        return solution
+        # Rounding can move all classes together, where the matrix is too stiff to lead them back.
+        return self.objective.balanced(self.factor.solve(gradient @ self.basis.T) @ self.basis)
 
     def newton_step(self, point: Point) -> tuple[Floats, float]:
         """The step to the model's minimum, and the decrease that it promises."""
@@ -69,6 +69,14 @@ class Hessian:
         """
         objective = self.objective
         return objective.steepness * objective.source.reach(self.anchor.theta, move, objective.loss)
+
+    def is_doubtful(self) -> bool:
+        """Whether some columns are all but alike in it, as one huge row makes them."""
+        return self.basis is not None
+
+    def total(self) -> Floats:
+        """The rows' curvature, for each class."""
+        return np.abs(self.upper.diagonal().reshape(self.objective.classes, -1)[:, :1])
 
     def _examine_rank(self) -> bool:
         """Whether there is news. A sample that stands in for the data is not worth the effort."""

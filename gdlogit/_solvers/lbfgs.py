@@ -9,7 +9,7 @@ import numpy as np
 from gdlogit._data.source import DIAGONAL, NOTHING
 from gdlogit._objective import Objective, Point
 from gdlogit._solvers.certified import FLAT, CertifiedMethod
-from gdlogit._solvers.diagonal import Diagonal
+from gdlogit._solvers.diagonal import Diagonal, tamed_gap
 from gdlogit._solvers.hessian import Hessian
 from gdlogit._solvers.ladder import Ladder
 from gdlogit._solvers.loop import ROUNDING, Goal, Method, StopReason
@@ -121,7 +121,10 @@ class LBFGS(CertifiedMethod):
         if gap * slack <= target and not self.goal.finite:
             return StopReason.CONVERGED
         if model.sound and slack * model.distrust(step) <= 0.5:
-            return self.refine(point, gap * slack) if gap * slack <= target else None
+            if not gap * slack <= target:
+                return None
+            if not self.is_misled(point, model):
+                return self.refine(point, gap * slack)
         self.has_gained(gap)
         if model.stride > 1 and self.idle > 2:
             self.ladder.climb(point)
@@ -148,6 +151,7 @@ class LBFGS(CertifiedMethod):
         self.ladder.renew(point)
         self.aim(point)
         reach = objective.source.reach(point.theta, self.direction, objective.loss)
-        if reach * objective.steepness <= 0.1 or not self.goal.finite:
+        settled = reach * objective.steepness <= 0.1
+        if not self.goal.finite or (settled and tamed_gap(objective, point, model.total) <= target):
             return self.refine(point, gap)
         return StopReason.STALLED if self.suspicions > 30 else self.suspect(point)

@@ -99,8 +99,13 @@ class Method(ABC):
 
     def advice(self, run: Run) -> str:
         """What went wrong, and what to change."""
-        if run.reason is StopReason.MAX_ITER:
+        if run.reason is StopReason.MAX_ITER and run.n_iter < self.max_iter:
             return f"it reached max_iter={run.n_iter} short of the optimum. Raise max_iter"
+        if run.reason is StopReason.MAX_ITER:
+            return (
+                f"it reached max_iter={run.n_iter} short of the optimum. Look for extreme "
+                "outliers or nearly equal columns, or raise max_iter"
+            )
         if self.objective.loss is Loss.SQUARED:
             return (
                 "it stalled on a plateau or saddle of the squared loss, which is not convex. "

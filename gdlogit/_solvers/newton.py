@@ -35,6 +35,7 @@ class Newton(CertifiedMethod):
         if 0 <= self.gap < self.goal.rough * point.value:
             return StopReason.CONVERGED
         target = self.target(point)
+        close = False
         if not self.trusted and self.gap <= max(FLAT, target):
             distrust = self.model.distrust(self.direction) if self.model.sound else math.inf
             self.trusted = distrust <= 0.05
@@ -42,8 +43,9 @@ class Newton(CertifiedMethod):
                 return StopReason.CONVERGED
             if distrust > 0.5 and (reason := self.suspect(point)):
                 return reason
-            self.proven |= distrust <= 0.5 and not self.trusted and 2 * self.gap <= target
-        if self.proven or (self.trusted and self.gap <= target):
+            close = distrust <= 0.5 and 2 * self.gap <= target
+        close = close or (self.trusted and self.gap <= target)
+        if self.proven or (close and not self.is_misled(point, self.model)):
             return self.refine(point, self.gap)
         self.has_gained(self.gap)
         stuck = self.is_stuck(point) and self.gap <= max(FLAT, target)

@@ -6,7 +6,7 @@ import numpy as np
 
 from gdlogit._objective import Objective, Point
 from gdlogit._runtime.dispatch import core
-from gdlogit._solvers.hessian import Hessian
+from gdlogit._solvers.hessian import DOUBTFUL, Hessian
 from gdlogit._types import Flags, Floats
 
 DAMPING = 1e-12  # a lasso needs no full rank, but the factorisations do
@@ -27,6 +27,10 @@ class ProximalHessian(Hessian):
         solved = problem.solve(exact)
         step = (problem.x - problem.start).reshape(point.theta.shape)
         return step, problem.decrease() + problem.unresolved() if solved else np.inf
+
+    def is_doubtful(self) -> bool:
+        flat = self.matrix.diagonal() == 0
+        return core.Cholesky(self.matrix, flat.view(np.uint8), DOUBTFUL).n_weak > 0
 
     def _uses_remainders(self) -> bool:
         return False  # the penalty is not separable in their basis

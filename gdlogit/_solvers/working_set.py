@@ -23,6 +23,7 @@ class WorkingSet(Method):
     name = "proximal Newton on a working set"
     max_iter = 200
     close = False  # whether the start is known to be near the optimum
+    failures = 0  # rounds that ended short of their own optimum
     part: Source  # of the chosen terms' columns
 
     def __init__(
@@ -43,7 +44,7 @@ class WorkingSet(Method):
         self.n_missed = int(np.count_nonzero(np.delete(self.urge, self.terms) > 1 + 1e-10))
         if self.outcome is StopReason.SEPARATION or not self.n_missed:
             return self.outcome
-        return None
+        return StopReason.STALLED if self.failures >= 3 else None
 
     def step(self, point: Point) -> Point | None:
         n_needed = int(np.count_nonzero(self.urge == np.inf))
@@ -97,6 +98,7 @@ class WorkingSet(Method):
             part = part.on_terms(self.terms, self.part)
         run = minimize(self.solver(part, goal), start)
         self.outcome = run.reason if not rough or run.reason is StopReason.SEPARATION else None
+        self.failures += run.reason in (StopReason.STALLED, StopReason.MAX_ITER)
         if self.outcome is StopReason.MAX_ITER:
             self.outcome = StopReason.STALLED
         return run.point
