@@ -231,3 +231,21 @@ def test_a_continuous_target_is_refused(dtype):
 def test_a_strong_signal_raises_no_alarm(link):
     X, _ = data("large")
     check(X, draw(300 * X[:, 0]), link=link)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"link": "probit", "intercept": False},
+        {"link": "cloglog", "C": 1e-3},
+        {"weights": np.arange(80) % 3, "offset": np.linspace(-1, 1, 80)},
+        {"penalty_weights": np.linspace(0.5, 2, 900)},
+    ],
+)
+def test_a_ridge_on_few_rows_starts_at_its_optimum(options):
+    X, y = data((80, 900))
+    options = {"C": 1.0} | options
+    result = gdlogit.fit(X, y, **options)
+    assert_optimal(result, X, y, **options)
+    assert result.n_iter <= 3

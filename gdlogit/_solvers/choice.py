@@ -12,6 +12,7 @@ from gdlogit._solvers.hessian import MOST_PARAMETERS, hessian_cost
 from gdlogit._solvers.lbfgs import LBFGS
 from gdlogit._solvers.loop import DEFAULT_TOL, Goal, Method, Run, minimize
 from gdlogit._solvers.newton import CHEAP, Newton
+from gdlogit._solvers.row_space import fit_row_space, has_few_rows
 from gdlogit._solvers.sketched import Sketched, can_sketch
 from gdlogit._solvers.warm_start import fit_samples
 from gdlogit._solvers.working_set import WorkingSet
@@ -41,7 +42,7 @@ def on_all_terms(objective: Objective, goal: Goal) -> Method:
 
 
 def first_point(method: Method, init: Floats | None = None) -> Point:
-    """The given start; or else the best of a sample's fit and the model without slopes."""
+    """The given start; or else the better of a head start and the model without slopes."""
     objective = method.objective
     if init is not None:
         return method.begin(objective.balanced(init))
@@ -51,7 +52,7 @@ def first_point(method: Method, init: Floats | None = None) -> Point:
         return method.begin(solve(objective.with_loss(Loss.CROSS_ENTROPY), goal).point.theta)
     if isinstance(method, WorkingSet | Sketched) or hessian_cost(objective) < CHEAP:
         return method.begin(null)
-    theta = fit_samples(objective, null)
+    theta = (fit_row_space if has_few_rows(objective) else fit_samples)(objective, null)
     point = method.begin(theta)
     if theta is null or (objective.intercept and point.value < _entropy(objective)):
         return point
