@@ -108,7 +108,7 @@ class Foresighted(Newton):
         objective = self.objective
         if point.hessian is None or not objective.convex or objective.size > MOST_TRIED:
             return False
-        curvature = point.hessian.diagonal()[:: objective.shape[1]].sum()
+        curvature = self.model.total().sum()
         return self.gap > FLAT and (self.slow or self.gap > FAR * curvature)
 
 
