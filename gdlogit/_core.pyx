@@ -18,7 +18,7 @@ from gdlogit._kernels.simd cimport (
     padded, positive, prefetch, splat, store, total, vec, vectors,
 )
 from gdlogit._kernels.softmax cimport softmax
-from gdlogit._kernels.tile cimport GRADIENT, SCORES, SQUARES, row_ahead, row_at
+from gdlogit._kernels.tile cimport GRADIENT, SCORES, SQUARES
 
 import numpy as np
 
@@ -68,13 +68,7 @@ def best_build():
 # One tile, stage by stage.
 
 cdef inline void fetch(const double* values, const Tile* tile, double* out) noexcept nogil:
-    cdef Py_ssize_t i
-    if tile.order == NULL:
-        memcpy(out, values + tile.start, tile.count * sizeof(double))
-        return
-    for i in range(tile.count):
-        out[i] = values[row_at(tile, i)]
-        prefetch(values + row_ahead(tile, i))
+    memcpy(out, values + tile.start, tile.count * sizeof(double))
 
 
 cdef inline void fill(double* out, Py_ssize_t count, double value) noexcept nogil:
@@ -106,15 +100,10 @@ cdef void score_tile(
 
 cdef inline void fetch_outcomes(const Batch* batch, const Tile* tile) noexcept nogil:
     cdef Py_ssize_t i
-    if tile.order:
-        for i in range(tile.count):
-            batch.y[i] = batch.label[row_at(tile, i)]
-            prefetch(batch.label + row_ahead(tile, i))
-    else:
-        for i in range(tile.count):
-            batch.y[i] = batch.label[tile.start + i]
-        prefetch(batch.label + row_ahead(tile, 0))
-        prefetch(batch.label + row_ahead(tile, 16))
+    for i in range(tile.count):
+        batch.y[i] = batch.label[tile.start + i]
+    prefetch(batch.label + tile.start + tile.ahead)
+    prefetch(batch.label + tile.start + tile.ahead + 16)
     if batch.weight:
         fetch(batch.weight, tile, batch.w)
     else:
@@ -309,7 +298,7 @@ cdef class Rows:
         if self.banded:
             require(stride == 1 and start % self.tile_size == 0, "CSC goes by whole bands")
             require(stop == self.n_rows or stop % self.tile_size == 0, "CSC goes by whole bands")
-        return Tile(start, 0, stride * RUN if stride > 1 else self.lead, self.n_rows - 1, NULL)
+        return Tile(start, 0, stride * RUN if stride > 1 else self.lead, NULL)
 
     def sums(
         self, const double[:, ::1] theta not None, Loss loss, Extra extra,
@@ -382,7 +371,7 @@ cdef class Rows:
         require(self.batch.label != NULL and z.shape[0] == self.n_rows, "each row needs a score")
         cdef Arena arena = Arena()
         cdef Batch batch = self.open_batch(arena, 1, CROSS_ENTROPY, RUN)
-        cdef Tile tile = Tile(0, 0, RUN, self.n_rows - 1, NULL)
+        cdef Tile tile = Tile(0, 0, RUN, NULL)
         cdef vec loss = splat(0)
         result = np.empty((2, self.n_rows))
         cdef double[:, ::1] out = result
@@ -446,6 +435,9 @@ cdef void unpad(const Batch* batch, const double* values, Py_ssize_t n, double* 
         memcpy(out + k * batch.terms, values + k * batch.pitch + HEAD, batch.terms * sizeof(double))
 
 
+include "_kernels/relay.pxi"
+
+
 # The gradient-descent update, in the coordinates phi of standardised columns. The slopes are
 # theta = unit * phi, and the intercept is phi[0] - mean . slopes.
 
@@ -463,6 +455,7 @@ cdef struct State:
     double* gradient  # summed over a batch, with respect to theta
     double* theta_sum
     double* gradient_sum
+    double* loss_sum  # one vector
 
 
 cdef inline vec slope(const State* s, Py_ssize_t i, double intercept, double share) noexcept nogil:
@@ -530,14 +523,16 @@ cdef class Descent:
         s.unit, s.mean = pad(self.arena, &self.batch, unit), pad(self.arena, &self.batch, mean)
         s.ridge = pad(self.arena, &self.batch, ridge * unit * unit)
         s.lasso = pad(self.arena, &self.batch, lasso * unit)
-        s.theta = self.arena.zeros(7 * self.area)
+        s.theta = self.arena.zeros(7 * self.area + LANES)
         s.phi, s.landed = s.theta + self.area, s.theta + 2 * self.area
         s.velocity, s.gradient = s.theta + 3 * self.area, s.theta + 4 * self.area
         s.theta_sum, s.gradient_sum = s.theta + 5 * self.area, s.theta + 6 * self.area
+        s.loss_sum = s.theta + 7 * self.area
 
     def restart(self, phi):
         """Stand still at phi."""
-        memset(self.state.theta, 0, 7 * self.area * sizeof(double))  # NaN gets into the padding too
+        # NaN gets into the padding too.
+        memset(self.state.theta, 0, (7 * self.area + LANES) * sizeof(double))
         pad_into(&self.batch, phi, self.state.phi)
         pad_into(&self.batch, phi, self.state.landed)
         self.update(0, 0)  # a step of no length, which sets theta
@@ -549,49 +544,44 @@ cdef class Descent:
         self.update(1, self.rate)
         return self.export(self.state.theta)
 
-    def run(
-        self, const Py_ssize_t[::1] order not None, Py_ssize_t batch_size, double mean_weight,
-        bint even,
-    ):
-        """One update for each batch of `order`; `even` shortens the step of a short last batch.
+    def run(self, Relay relay not None, Py_ssize_t batch_size, double mean_weight, bint even):
+        """One update for each batch of the relay's rows; `even` shortens a short last one's step.
 
-        Returns the sum of the losses met on the way.
+        Several threads may make the same call at once, which changes only the time.
         """
-        cdef size_t highest = 0
-        cdef Py_ssize_t i
-        for i in range(order.shape[0]):
-            highest = max(highest, <size_t>order[i])
-        require(order.shape[0] and highest < <size_t>self.rows.n_rows, "no such batches")
-        require(batch_size > 0, "no such batches")
-        require(self.batch.label != NULL and not self.rows.banded, "these rows cannot be shuffled")
-        cdef Tile tile = Tile(0, 0, max(self.rows.lead, 32), order.shape[0] - 1, &order[0])
-        cdef double loss
+        require(relay.rows is self.rows and batch_size > 0, "no such batches")
+        cdef Leg leg = Leg(relay, self.batch.classes, self.batch.loss)
         with nogil:
-            loss = self.run_batches(&tile, order.shape[0], batch_size, mean_weight, even)
-        return loss
+            relay.take_baton()
+            while relay.next_leg(leg):
+                self.run_leg(leg, batch_size, mean_weight, even)
+            relay.drop_baton()
 
     def collect(self):
-        """The last theta, and the sums of the thetas and of the gradients since the last call."""
+        """The last theta, and the sums of the thetas, gradients and losses since the last call."""
         cdef State* s = &self.state
         sums = self.export(s.theta), self.export(s.theta_sum), self.export(s.gradient_sum)
-        memset(s.theta_sum, 0, 2 * self.area * sizeof(double))
-        return sums
+        cdef double loss = total(load(s.loss_sum))
+        memset(s.theta_sum, 0, (2 * self.area + LANES) * sizeof(double))
+        return *sums, loss
 
-    cdef double run_batches(
-        self, Tile* tile, Py_ssize_t stop, Py_ssize_t batch_size, double mean_weight, bint even
+    cdef void run_leg(
+        self, Leg leg, Py_ssize_t batch_size, double mean_weight, bint even
     ) noexcept nogil:
-        cdef vec loss = splat(0)
-        cdef Py_ssize_t start = 0, count
-        cdef double rate
-        while start < stop:
-            count = min(batch_size, stop - start)
-            tile.start, tile.count = start, 0
-            while advance(tile, self.rows.tile_size, start + count, 1):
-                loss = loss + fused_tile(&self.batch, tile, self.state.theta, self.state.gradient)
-            rate = self.rate * count / batch_size if even else self.rate
-            self.update(1 / (count * mean_weight), rate)
+        """A batch may begin in an earlier leg, or end in a later one."""
+        cdef Tile tile = Tile(0, 0, 0, leg.order + leg.start)
+        cdef State* s = &self.state
+        cdef Py_ssize_t start = -(leg.start % batch_size), count
+        while start < leg.count:
+            count = min(batch_size, leg.length - leg.start - start)
+            tile.start, tile.count = max(start, 0), 0
             start += count
-        return total(loss)
+            while advance(&tile, self.rows.tile_size, min(start, leg.count), 1):
+                add_to(s.loss_sum, fused_tile(&leg.batch, &tile, s.theta, s.gradient))
+            if start <= leg.count:
+                self.update(
+                    1 / (count * mean_weight), self.rate * count / batch_size if even else self.rate
+                )
 
     cdef void update(self, double share, double rate) noexcept nogil:
         """Take one step from `share` times the summed gradient, and clear that sum."""

@@ -184,7 +184,7 @@ cdef inline void multiply(
     cdef bint together
     for b in range(n_blocks):
         block, k = blocks + b, 0
-        together = block.format <= DENSE_COLUMNS and not tile.order and product != SQUARES
+        together = block.format <= DENSE_COLUMNS and product != SQUARES
         while k < classes.count:
             rows, columns = by_row + k * classes.room, by_column + k * classes.pitch
             if together and k + ABREAST <= classes.count:

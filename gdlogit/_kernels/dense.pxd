@@ -13,10 +13,10 @@ half of the next tile, and while computing the gradient the second half.
 from libc.float cimport DBL_MAX
 
 from gdlogit._kernels.simd cimport (
-    LANES, add_totals, at_most, load, load_first, padded, prefetch, real, splat, store, total, vec,
+    LANES, add_totals, at_most, load, load_first, prefetch, real, splat, store, total, vec,
 )
 from gdlogit._kernels.tile cimport (
-    DENSE_ROWS, SCORES, SQUARES, Classes, Columns, Product, Tile, row_ahead, row_at,
+    DENSE_ROWS, SCORES, SQUARES, Classes, Columns, Product, Tile, row_at,
 )
 
 cdef enum:
@@ -24,7 +24,7 @@ cdef enum:
 
 cdef struct Kind:
     Product product
-    bint by_rows, centred, shuffled
+    bint by_rows, centred
     int abreast
 
 cdef struct Lines:
@@ -129,24 +129,18 @@ cdef inline void multiply_lines(
     cdef Py_ssize_t pitch = block.pitch, ahead = tile.ahead * (pitch if kind.by_rows else 1)
     cdef int line
     lines.kind, lines.count = kind, count
-    lines.pace = 2 if kind.by_rows and count > 1 and not kind.shuffled else 1
+    lines.pace = 2 if kind.by_rows and count > 1 else 1
     lines.centre = block.centre if kind.by_rows else &centres[0]
     lines.along = classes.pitch if kind.by_rows else classes.room
     lines.across = classes.room if kind.by_rows else classes.pitch
-    if kind.shuffled:
-        for line in range(count):
-            lines.start[line] = X + row_at(tile, first + line) * pitch
-        for line in range((count + 1) // 2):
-            lines.coming[line] = X + row_ahead(tile, coming + line) * pitch
-    else:
-        X += tile.start * (pitch if kind.by_rows else 1)
-        for line in range(count):
-            lines.start[line] = X + (first + line) * pitch
-            if kind.centred and not kind.by_rows:
-                centres[line] = block.centre[first + line]
-        X += coming * pitch + ahead  # perhaps past the end, which a prefetch does not mind
-        for line in range((count + 1) // 2):
-            lines.coming[line] = X + line * (LANES if lines.pace == 2 else pitch)
+    X += tile.start * (pitch if kind.by_rows else 1)
+    for line in range(count):
+        lines.start[line] = X + (first + line) * pitch
+        if kind.centred and not kind.by_rows:
+            centres[line] = block.centre[first + line]
+    X += coming * pitch + ahead  # perhaps past the end, which a prefetch does not mind
+    for line in range((count + 1) // 2):
+        lines.coming[line] = X + line * (LANES if lines.pace == 2 else pitch)
 
     if kind.by_rows and kind.product == SCORES:
         add_dots(X, &lines, block.width, by_column, by_row + first)
@@ -158,15 +152,6 @@ cdef inline void multiply_lines(
         add_dots(X, &lines, tile.count, by_row, by_column + first)
 
 
-cdef inline void prefetch_row_ends(
-    const real* X, const Columns* block, const Tile* tile
-) noexcept nogil:
-    """A random row starts with a page-table walk. Asked for together, the walks overlap."""
-    cdef Py_ssize_t i
-    for i in range(tile.count):
-        prefetch(X + row_ahead(tile, i) * block.pitch + padded(block.width) - 1)
-
-
 cdef inline void multiply_tile(
     const real* X, Columns block, Tile tile, Classes classes, Kind kind,
     double* by_row, double* by_column,
@@ -174,8 +159,6 @@ cdef inline void multiply_tile(
     cdef int group = 4 if kind.by_rows or kind.abreast > 1 else 8
     cdef Py_ssize_t n = tile.count if kind.by_rows else block.width, i = 0
     cdef Py_ssize_t half = 0 if kind.product == SCORES else (n >> 2) * 2
-    if kind.shuffled and kind.product == SCORES:
-        prefetch_row_ends(X, &block, &tile)
     while i + group <= n:
         multiply_lines(X, &block, &tile, classes, kind, i, group, half + i // 2, by_row, by_column)
         i += group
@@ -185,24 +168,6 @@ cdef inline void multiply_tile(
     while i < n:
         multiply_lines(X, &block, &tile, classes, kind, i, 1, i, by_row, by_column)
         i += 1
-
-
-cdef inline void multiply_scattered(
-    const real* X, const Columns* block, const Tile* tile, Product product,
-    double* by_row, double* by_column,
-) noexcept nogil:
-    """Shuffled rows in Fortran order. Each value is a cache miss, which vectors cannot help."""
-    cdef Py_ssize_t i, j, row, coming
-    cdef double x
-    for i in range(tile.count):
-        row, coming = row_at(tile, i), row_ahead(tile, i)
-        for j in range(block.width):
-            x = X[j * block.pitch + row] - block.centre[j]
-            if product == SCORES:
-                prefetch(X + j * block.pitch + coming)
-                by_row[i] += x * by_column[j]
-            else:
-                by_column[j] += by_row[i] * x * (x if product == SQUARES else 1.0)
 
 
 cdef inline void multiply_centred(
@@ -220,34 +185,38 @@ cdef inline void multiply_dense(
     const real* X, const Columns* block, const Tile* tile, Classes classes, Product product,
     int abreast, double* by_row, double* by_column,
 ) noexcept nogil:
-    """For the first `abreast` classes; shuffled rows take only one."""
-    cdef bint by_rows = block.format == DENSE_ROWS, shuffled = abreast == 1 and tile.order != NULL
-    cdef Kind kind = Kind(product, True, True, True, abreast)
-    if shuffled and not by_rows:
-        multiply_scattered(X, block, tile, product, by_row, by_column)
-    elif shuffled:
-        multiply_centred(X, block, tile, classes, kind, by_row, by_column)
-    elif by_rows:
-        kind.shuffled = False
-        multiply_centred(X, block, tile, classes, kind, by_row, by_column)
+    """For the first `abreast` classes. Shuffled rows have been put in order by then."""
+    cdef Kind by_rows = Kind(product, True, True, abreast), by_columns = by_rows
+    by_columns.by_rows = False
+    if block.format == DENSE_ROWS:
+        multiply_centred(X, block, tile, classes, by_rows, by_row, by_column)
     else:
-        kind.by_rows = kind.shuffled = False
-        multiply_centred(X, block, tile, classes, kind, by_row, by_column)
+        multiply_centred(X, block, tile, classes, by_columns, by_row, by_column)
 
 
 cdef inline void unpack_dense(
-    const real* X, const Columns* block, Py_ssize_t start, Py_ssize_t count,
-    double* out, Py_ssize_t pitch,
+    const real* X, Columns block, Tile tile, double* out, Py_ssize_t pitch
 ) noexcept nogil:
     """Copy centred rows into the rows of out."""
-    cdef Py_ssize_t i, j
-    if block.format == DENSE_ROWS:
-        for i in range(count):
-            for j in range((block.width + 7) // 8):  # rows of a few columns defeat the hardware's
-                prefetch(X + (start + i + 8) * block.pitch + 8 * j)
-            for j in range(block.width):
-                out[i * pitch + j] = X[(start + i) * block.pitch + j] - block.centre[j]
-    else:
+    cdef const real* row
+    cdef const real* coming
+    cdef Py_ssize_t i, j, ahead
+    if block.format != DENSE_ROWS:
         for j in range(block.width):
-            for i in range(count):
-                out[i * pitch + j] = X[j * block.pitch + start + i] - block.centre[j]
+            for i in range(tile.count):
+                out[i * pitch + j] = X[j * block.pitch + row_at(&tile, i)] - block.centre[j]
+        return
+    for i in range(tile.count):
+        ahead = min(i + 8, tile.count - 1) if tile.order else i + 8
+        row, coming = X + row_at(&tile, i) * block.pitch, X + row_at(&tile, ahead) * block.pitch
+        j = 0
+        while j + LANES <= block.width:
+            prefetch(coming + j)  # rows of a few columns defeat the hardware's
+            store(out + j, load_first(row + j, LANES) - load(block.centre + j))
+            j += LANES
+        prefetch(coming + j)
+        prefetch(coming + block.width - 1)
+        while j < block.width:
+            out[j] = row[j] - block.centre[j]
+            j += 1
+        out += pitch

@@ -108,11 +108,13 @@ cdef class Gram:
 
 
 cdef void unpack(
-    const Columns* block, Py_ssize_t start, Py_ssize_t count, double* out, Py_ssize_t pitch
+    const Columns* block, Py_ssize_t start, Py_ssize_t count, double* out, Py_ssize_t pitch,
+    const Py_ssize_t* order=NULL,
 ) noexcept nogil:
+    cdef Tile tile = Tile(start, count, 0, order)
     if block.format == CODES:
         unpack_codes(block, start, count, out, pitch)
     elif block.single:
-        unpack_dense(<const float*>block.values, block, start, count, out, pitch)
+        unpack_dense(<const float*>block.values, block[0], tile, out, pitch)
     else:
-        unpack_dense(<const double*>block.values, block, start, count, out, pitch)
+        unpack_dense(<const double*>block.values, block[0], tile, out, pitch)

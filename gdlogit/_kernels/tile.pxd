@@ -24,7 +24,6 @@ cdef struct Columns:
 cdef struct Tile:
     Py_ssize_t start, count
     Py_ssize_t ahead  # the tile to prefetch starts this much later
-    Py_ssize_t last  # the final position, which bounds prefetching
     const Py_ssize_t* order  # the row at each position; NULL for the rows as they come
 
 cdef struct Classes:
@@ -34,7 +33,3 @@ cdef struct Classes:
 
 cdef inline Py_ssize_t row_at(const Tile* tile, Py_ssize_t i) noexcept nogil:
     return tile.order[tile.start + i] if tile.order else tile.start + i
-
-
-cdef inline Py_ssize_t row_ahead(const Tile* tile, Py_ssize_t i) noexcept nogil:
-    return row_at(tile, min(i + tile.ahead, tile.last - tile.start))

@@ -10,13 +10,16 @@ from typing import TYPE_CHECKING
 
 from gdlogit._objective import Point
 from gdlogit._runtime.dispatch import core
+from gdlogit._runtime.threads import reduce_chunks
 from gdlogit._solvers.first_order import FirstOrder
 from gdlogit._types import Floats, Indices
 
 if TYPE_CHECKING:
     from numpy.random import Generator
 
-STRETCH = 5_000_000  # values of X, or of parameters updated
+STRETCH = 20_000_000  # values of X, or of parameters updated
+CACHED = 2_000_000  # values of X, below which one thread has no wait for memory to share
+LEG = 60_000  # values of X, which a thread can hold in its own cache
 
 
 class MiniBatch(FirstOrder):
@@ -64,17 +67,25 @@ class MiniBatch(FirstOrder):
     def run_epoch(self) -> Point:
         objective, weight, size = self.objective, self.objective.total_weight, self.batch_size
         core.shuffle(self.order, int(self.random.integers(2**63)))
-        run = partial(
-            self.update.run, batch_size=size, mean_weight=weight / len(self.order), even=self.auto
-        )
-        loss = sum(map(run, self.stretches))
-        self.last, theta_sum, gradient = self.update.collect()
+        for stretch in self.stretches:
+            self.run_stretch(stretch, weight / len(self.order))
+        self.last, theta_sum, gradient, loss = self.update.collect()
         self.source.count_pass()
         theta = theta_sum / math.ceil(len(self.order) / size) if self.auto else self.last
         gradient += objective.penalty.ridge * theta
         gradient[:, 0] *= objective.intercept
         value = loss + objective.penalty.value(theta)
         return Point(theta, math.inf if math.isnan(value) else value, loss, gradient)
+
+    def run_stretch(self, order: Indices, mean_weight: float) -> None:
+        """Two threads take turns: one runs its leg of rows while the other gathers the next."""
+        source, design = self.source, self.source.design
+        dense = design.entries - design.scattered
+        rows = max(LEG // (dense // design.n_rows + 8), 4)
+        relay = core.Relay(source.rows, order, 1 << rows.bit_length() - 1)
+        run = partial(self.update.run, relay, self.batch_size, mean_weight, self.auto)
+        runners = [(0, 0)] * (1 if dense < CACHED else 2)
+        reduce_chunks(lambda *_: run(), runners, lambda *_: None, source.n_threads)
 
     def adapt_rate(self) -> None:
         """Stretches that go on in one direction can afford more; ones that turn back are noise.
