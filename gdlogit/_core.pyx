@@ -371,7 +371,7 @@ cdef class Rows:
         require(self.batch.label != NULL and z.shape[0] == self.n_rows, "each row needs a score")
         cdef Arena arena = Arena()
         cdef Batch batch = self.open_batch(arena, 1, CROSS_ENTROPY, RUN)
-        cdef Tile tile = Tile(0, 0, RUN, NULL)
+        cdef Tile tile = Tile(0, 0, 0, NULL)
         cdef vec loss = splat(0)
         result = np.empty((2, self.n_rows))
         cdef double[:, ::1] out = result

@@ -7,13 +7,14 @@ constant once these functions are inlined, so each case compiles to a loop witho
 Several classes go abreast, so that each value loaded serves them all.
 
 Memory is the bottleneck and must never idle: while computing the scores we prefetch the first
-half of the next tile, and while computing the gradient the second half.
+half of the next tile's rows, and while computing the gradient the second half.
 """
 
 from libc.float cimport DBL_MAX
 
 from gdlogit._kernels.simd cimport (
-    LANES, add_totals, at_most, load, load_first, prefetch, real, splat, store, total, vec,
+    LANES, add_totals, at_most, load, load_first, prefetch, prefetch_near, real, splat, store,
+    total, vec,
 )
 from gdlogit._kernels.tile cimport (
     DENSE_ROWS, SCORES, SQUARES, Classes, Columns, Product, Tile, row_at,
@@ -21,6 +22,7 @@ from gdlogit._kernels.tile cimport (
 
 cdef enum:
     ABREAST = 3 + LANES // 8  # as many classes as have their sums of 4 lines in registers
+    NEAR = 13_000  # bytes of a tile, such that L1 holds two
 
 cdef struct Kind:
     Product product
@@ -31,10 +33,29 @@ cdef struct Lines:
     Kind kind
     int count  # 8 or 4, or 1 for those left over
     const void* start[8]
-    const void* coming[4]
-    int pace  # 2 where the lines to come are one stretch of memory, fetched in order
+    const void* coming  # goes from memory to L2 meanwhile
+    const void* next  # goes on to L1, if there is room
+    Py_ssize_t pitch
     const double* centre  # runs along a row, but has one value for each column
     Py_ssize_t along, across  # from class to class, in the vectors along the lines and across them
+
+
+cdef inline void look_ahead(const real* _, const Lines* lines, Py_ssize_t j) noexcept nogil:
+    """Prefetch half as much as one vector of each line holds."""
+    cdef const real* coming = <const real*>lines.coming
+    cdef int span = 64 // sizeof(real), values = lines.count * LANES, k
+    if lines.kind.by_rows:  # the rows to come are one stretch of memory
+        for k in range((values // 2 + span - 1) // span):
+            prefetch(coming + (lines.count * j >> 1) + k * span)
+        if lines.kind.product != SCORES and lines.kind.abreast == 1 and lines.next:
+            for k in range((values + span - 1) // span):
+                prefetch_near(<const real*>lines.next + lines.count * j + k * span)
+    elif span == LANES or lines.count == 1:  # each column at half pace
+        for k in range(lines.count):
+            prefetch(coming + k * lines.pitch + (j >> 1))
+    else:  # vectors are short, so the odd and the even columns take turns
+        for k in range(lines.count // 2):
+            prefetch(coming + (2 * k + (j & LANES > 0)) * lines.pitch + (j >> 1))
 
 
 cdef inline vec element(
@@ -42,8 +63,6 @@ cdef inline vec element(
 ) noexcept nogil:
     """n centred values of a line from position j on. The first argument only carries the type."""
     cdef vec x = load_first(<const real*>lines.start[line] + j, n)
-    if line % 2 == 0 and (lines.count > 1 or lines.kind.product == SCORES):
-        prefetch(<const real*>lines.coming[line // 2] + lines.pace * j)
     if lines.kind.centred and lines.kind.by_rows:
         x = x - load(lines.centre + j)
     elif lines.kind.centred:
@@ -58,6 +77,7 @@ cdef inline void dots_at(
 ) noexcept nogil:
     cdef vec x
     cdef int line, k
+    look_ahead(X, lines, j)
     for line in range(lines.count):
         x = element(X, lines, line, j, n)
         for k in range(lines.kind.abreast):
@@ -92,6 +112,7 @@ cdef inline void multiples_at(
     cdef vec sums[ABREAST]
     cdef vec x
     cdef int line, k
+    look_ahead(X, lines, j)
     for k in range(lines.kind.abreast):
         sums[k] = load(out + k * lines.along + j)
     for line in range(lines.count):
@@ -121,15 +142,16 @@ cdef inline void add_multiples(
 
 cdef inline void multiply_lines(
     const real* X, const Columns* block, const Tile* tile, Classes classes, Kind kind,
-    Py_ssize_t first, int count, Py_ssize_t coming, double* by_row, double* by_column,
+    Py_ssize_t first, int count, double* by_row, double* by_column,
 ) noexcept nogil:
-    """The lines from `first` on, while prefetching the next tile's from `coming` on."""
+    """The lines from `first` on, while prefetching their share of the next tile."""
     cdef Lines lines
     cdef double centres[8]  # a local copy stays in registers
-    cdef Py_ssize_t pitch = block.pitch, ahead = tile.ahead * (pitch if kind.by_rows else 1)
+    cdef Py_ssize_t pitch = block.pitch
+    cdef Py_ssize_t ahead = tile.ahead + (0 if kind.product == SCORES else tile.count >> 1)
+    cdef bint fits = tile.count * pitch * <Py_ssize_t>sizeof(real) <= NEAR
     cdef int line
-    lines.kind, lines.count = kind, count
-    lines.pace = 2 if kind.by_rows and count > 1 else 1
+    lines.kind, lines.count, lines.pitch = kind, count, pitch
     lines.centre = block.centre if kind.by_rows else &centres[0]
     lines.along = classes.pitch if kind.by_rows else classes.room
     lines.across = classes.room if kind.by_rows else classes.pitch
@@ -138,9 +160,12 @@ cdef inline void multiply_lines(
         lines.start[line] = X + (first + line) * pitch
         if kind.centred and not kind.by_rows:
             centres[line] = block.centre[first + line]
-    X += coming * pitch + ahead  # perhaps past the end, which a prefetch does not mind
-    for line in range((count + 1) // 2):
-        lines.coming[line] = X + line * (LANES if lines.pace == 2 else pitch)
+    # Perhaps past the end, which a prefetch does not mind.
+    if kind.by_rows:
+        lines.coming = X + ahead * pitch + (first * pitch >> 1)
+        lines.next = X + (first + tile.count) * pitch if fits else NULL
+    else:
+        lines.coming = X + ahead + first * pitch
 
     if kind.by_rows and kind.product == SCORES:
         add_dots(X, &lines, block.width, by_column, by_row + first)
@@ -158,15 +183,14 @@ cdef inline void multiply_tile(
 ) noexcept nogil:
     cdef int group = 4 if kind.by_rows or kind.abreast > 1 else 8
     cdef Py_ssize_t n = tile.count if kind.by_rows else block.width, i = 0
-    cdef Py_ssize_t half = 0 if kind.product == SCORES else (n >> 2) * 2
     while i + group <= n:
-        multiply_lines(X, &block, &tile, classes, kind, i, group, half + i // 2, by_row, by_column)
+        multiply_lines(X, &block, &tile, classes, kind, i, group, by_row, by_column)
         i += group
     if group > 4 and i + 4 <= n:
-        multiply_lines(X, &block, &tile, classes, kind, i, 4, half + i // 2, by_row, by_column)
+        multiply_lines(X, &block, &tile, classes, kind, i, 4, by_row, by_column)
         i += 4
     while i < n:
-        multiply_lines(X, &block, &tile, classes, kind, i, 1, i, by_row, by_column)
+        multiply_lines(X, &block, &tile, classes, kind, i, 1, by_row, by_column)
         i += 1
 
 

@@ -24,6 +24,7 @@ typedef uint64_t word __attribute__((vector_size(8 * LANES)));
 #define less(a, b) ((mask)((a) < (b)))
 /* Into L2, which can await far more lines at once than L1: twice the bandwidth on Zen 4. */
 #define prefetch(p) __builtin_prefetch(p, 0, 2)
+#define prefetch_near(p) __builtin_prefetch(p, 0, 3)
 #define lane(v, i) (v)[i]
 
 #else /* No vector extensions: one lane. */
@@ -34,6 +35,7 @@ typedef int64_t mask;
 typedef uint64_t word;
 #define less(a, b) (-(mask)((a) < (b)))
 #define prefetch(p) ((void)(p))
+#define prefetch_near(p) ((void)(p))
 #define lane(v, i) (v)
 
 #endif
