@@ -105,14 +105,17 @@ cdef int adopt_indices(
 ) except -1:
     cdef bint by_rows = block.columns.format == SPARSE_ROWS
     cdef Py_ssize_t limit = block.columns.width if by_rows else block.n_rows
-    cdef Py_ssize_t size = pointer[pointer.shape[0] - 1], k, descents = 0
-    cdef integer low = 0, high = -1
+    cdef Py_ssize_t size = pointer[pointer.shape[0] - 1], start, k, descents = 0
+    cdef integer low = 0, high = -1, count
     if size:
         low = high = index[0]
     # One flat loop vectorises; the descents that merely begin a line are then taken back.
-    for k in range(1, size):
-        low, high = min(low, index[k]), max(high, index[k])
-        descents += index[k] <= index[k - 1]
+    for start in range(1, size, 1 << 30):
+        count = 0  # as narrow as the indices
+        for k in range(start, min(start + (1 << 30), size)):
+            low, high = min(low, index[k]), max(high, index[k])
+            count += index[k] <= index[k - 1]
+        descents += count
     require(low >= 0 and high < limit, "X is a damaged sparse matrix: an index is out of range")
     for k in range(1, pointer.shape[0] - 1):
         if 0 < pointer[k] < pointer[k + 1]:

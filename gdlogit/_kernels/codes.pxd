@@ -3,8 +3,7 @@
 
 from libc.stdint cimport int32_t
 
-from gdlogit._kernels.sparse cimport entry
-from gdlogit._kernels.tile cimport SCORES, Columns, Product, Tile, row_at
+from gdlogit._kernels.tile cimport SCORES, SQUARES, Columns, Product, Tile, row_at
 
 
 cdef inline Py_ssize_t code_at(const Columns* block, Py_ssize_t row) noexcept nogil:
@@ -22,13 +21,15 @@ cdef inline void multiply_codes(
 ) noexcept nogil:
     """Rows without an entry add 0 to the first column, since a branch could not be predicted."""
     cdef Py_ssize_t i, row, j
+    cdef double x
     for i in range(tile.count if block.width else 0):
         row = row_at(tile, i)
         j = max(code_at(block, row), 0)
+        x = coded_value(block, row)
         if product == SCORES:
-            by_row[i] += coded_value(block, row) * by_column[j]
+            by_row[i] += x * by_column[j]
         else:
-            by_column[j] += entry(coded_value(block, row), by_row[i], product)
+            by_column[j] += by_row[i] * x * (x if product == SQUARES else 1.0)
 
 
 cdef inline void unpack_codes(

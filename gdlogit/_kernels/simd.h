@@ -40,6 +40,8 @@ typedef uint64_t word;
 
 #endif
 
+static const double LANE_NUMBERS[8] = {0, 1, 2, 3, 4, 5, 6, 7};
+
 static inline word bits(vec v) { word w; memcpy(&w, &v, sizeof w); return w; }
 static inline vec from_bits(word w) { vec v; memcpy(&v, &w, sizeof v); return v; }
 static inline vec splat(double x) { vec zero = {0}; return x - zero; }

@@ -11,6 +11,7 @@ cdef extern from "simd.h" nogil:
     ctypedef double vec
     ctypedef long long mask
 
+    const double LANE_NUMBERS[8]
     vec splat(double x)
     double lane(vec v, int i)
     vec load(const double* p)
@@ -57,6 +58,11 @@ cdef inline vec at_most(vec x, vec limit) noexcept nogil:
 
 cdef inline vec at_least(vec x, vec limit) noexcept nogil:
     return choose(less(x, limit), limit, x)
+
+
+cdef inline vec without_first(vec v, Py_ssize_t n) noexcept nogil:
+    """With zeros in the first n lanes."""
+    return choose(less(load(LANE_NUMBERS), splat(n)), splat(0), v)
 
 
 cdef inline Py_ssize_t vectors(Py_ssize_t n) noexcept nogil:

@@ -8,59 +8,76 @@ one band.
 
 from libc.stdint cimport int32_t, int64_t
 
-from gdlogit._kernels.simd cimport LANES, load_first, picked, prefetch, real, splat, total, vec
+from gdlogit._kernels.simd cimport (
+    LANES, lane, load_first, picked, prefetch, prefetch_near, real, splat, total, vec,
+    without_first,
+)
 from gdlogit._kernels.tile cimport (
     SCORES, SPARSE_ROWS, SQUARES, Columns, Product, Tile, row_at,
 )
 
 cdef enum:
-    LEAD = 2048  # entries ahead at which gathers prefetch values, and scatters indices
+    LEAD = 2048  # entries ahead at which gathers prefetch values into L2, and scatters indices
+    STEP = 96  # entries ahead at which both go on to L1, where random accesses hide their streams
 
 ctypedef fused integer:
     int32_t
     int64_t
 
 
-cdef inline double entry(double x, double factor, Product product) noexcept nogil:
-    return factor * x * x if product == SQUARES else factor * x
+cdef inline vec entries(
+    const real* x, const integer* index, Py_ssize_t n, vec factor, Product product
+) noexcept nogil:
+    cdef vec values = load_first(x, n)
+    prefetch_near(x + STEP)
+    prefetch_near(index + STEP)
+    return factor * values * values if product == SQUARES else factor * values
 
 
 cdef inline double gather(
     const real* x, const integer* index, Py_ssize_t n, Product product,
     const double* v, Py_ssize_t origin,
 ) noexcept nogil:
-    cdef vec sums = splat(0), values
-    cdef Py_ssize_t i = 0, k
-    while i + LANES <= n:
+    """The last vector overlaps the one before, since a loop over the rest would be mispredicted."""
+    cdef vec sums = splat(0), last
+    cdef Py_ssize_t i = 0, end = n - LANES
+    if n < LANES:
+        for i in range(n):
+            sums = sums + entries(x + i, index + i, 1, splat(v[index[i] - origin]), product)
+        return lane(sums, 0)
+    while i < end:
         prefetch(x + i + LEAD)
-        values = load_first(x + i, LANES)
-        if product == SQUARES:
-            sums = sums + picked(v, index + i, origin) * values * values
-        else:
-            sums = sums + picked(v, index + i, origin) * values
+        sums = sums + entries(x + i, index + i, LANES, picked(v, index + i, origin), product)
         i += LANES
-    cdef double rest = 0
-    for k in range(i, n):
-        rest += entry(x[k], v[index[k] - origin], product)
-    return total(sums) + rest
+    prefetch(x + end + LEAD)
+    last = entries(x + end, index + end, LANES, picked(v, index + end, origin), product)
+    return total(sums + without_first(last, i - end))
+
+
+cdef inline void add_lanes(
+    vec v, const integer* index, double* out, Py_ssize_t origin
+) noexcept nogil:
+    cdef int k
+    for k in range(LANES):
+        out[index[k] - origin] += lane(v, k)
 
 
 cdef inline void scatter(
     const real* x, const integer* index, Py_ssize_t n, Product product,
     double factor, double* out, Py_ssize_t origin,
 ) noexcept nogil:
-    """A line's indices are distinct, so four loads may go ahead of their stores."""
-    cdef double sums[4]
-    cdef Py_ssize_t i = 0, k
-    while i + 4 <= n:
+    cdef vec last
+    cdef Py_ssize_t i = 0, end = n - LANES
+    if n < LANES:
+        for i in range(n):
+            out[index[i] - origin] += lane(entries(x + i, index + i, 1, splat(factor), product), 0)
+        return
+    while i < end:
         prefetch(index + i + LEAD)
-        for k in range(4):
-            sums[k] = out[index[i + k] - origin] + entry(x[i + k], factor, product)
-        for k in range(4):
-            out[index[i + k] - origin] = sums[k]
-        i += 4
-    for k in range(i, n):
-        out[index[k] - origin] += entry(x[k], factor, product)
+        add_lanes(entries(x + i, index + i, LANES, splat(factor), product), index + i, out, origin)
+        i += LANES
+    last = entries(x + end, index + end, LANES, splat(factor), product)
+    add_lanes(without_first(last, i - end), index + end, out, origin)
 
 
 cdef inline void multiply_compressed(

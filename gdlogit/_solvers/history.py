@@ -90,5 +90,6 @@ class Recorder:
 
 
 def _lengths(vectors: Floats) -> Floats:
-    lengths: Floats = np.sqrt(np.square(vectors).sum(axis=tuple(range(1, vectors.ndim))))
+    axes = [*range(vectors.ndim)]
+    lengths: Floats = np.sqrt(np.einsum(vectors, axes, vectors, axes, [0]))
     return lengths
