@@ -28,6 +28,7 @@ include "_kernels/hessian.pxi"
 include "_kernels/algebra.pxi"
 include "_kernels/coordinate.pxi"
 include "_kernels/shuffle.pxi"
+include "_kernels/packing.pxi"
 include "_kernels/sketch.pxi"
 
 cdef enum:
@@ -48,6 +49,7 @@ cdef struct Batch:
     const double* offset
     Link link
     Loss loss
+    bint level  # whether all slopes are known to be 0
     # The tile in hand, with `room` places for each class
     Py_ssize_t classes, room
     double* z  # scores, then residuals
@@ -95,7 +97,10 @@ cdef void score_tile(
                 z[i] += theta[k * batch.pitch + HEAD]
         else:
             fill(z, tile.count, theta[k * batch.pitch + HEAD])
-    multiply(batch.blocks, batch.n_blocks, tile, classes_of(batch), SCORES, batch.z, theta + LANES)
+    if not batch.level:
+        multiply(
+            batch.blocks, batch.n_blocks, tile, classes_of(batch), SCORES, batch.z, theta + LANES
+        )
 
 
 cdef inline void fetch_outcomes(const Batch* batch, const Tile* tile) noexcept nogil:
@@ -321,6 +326,8 @@ cdef class Rows:
         cdef double* sums = arena.zeros(3 * area if diagonal else area)
         cdef Gram gram = Gram(self, batch.classes) if extra == HESSIAN else None
         cdef vec value = splat(0)
+        # Dense scores are free, since they only wait for rows that the gradient needs too.
+        batch.level = batch.blocks.format >= SPARSE_ROWS and is_level(theta)
         result = np.zeros(1 + n + (n * n if extra == HESSIAN else 2 * n * diagonal))
         cdef double[::1] out = result
         with nogil:
@@ -409,6 +416,15 @@ cdef class Rows:
                             magnitude(load(batch.z + i)), splat(0),
                         ))
         return max([lane(most, i) for i in range(LANES)])
+
+
+cdef bint is_level(const double[:, ::1] theta) noexcept:
+    cdef Py_ssize_t k, j
+    for k in range(theta.shape[0]):
+        for j in range(1, theta.shape[1]):
+            if theta[k, j] != 0:
+                return False
+    return True
 
 
 cdef double* pad(Arena arena, const Batch* batch, const double[:, ::1] values) except NULL:

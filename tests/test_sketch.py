@@ -41,13 +41,35 @@ def test_each_value_is_rounded_to_the_nearest_step_of_its_span(core, order, dtyp
     assert (np.abs(unpacked(words, tops) - expected) <= 0.500001 * steps).all()
 
 
+def in_teams(H):
+    """Each diagonal entry and the three above it, as far as they are in its block of four."""
+    return [[H[j - lag, j] if lag <= j % 4 else 0 for j in range(len(H))] for lag in range(4)]
+
+
 def test_projections(core):
     rng = np.random.default_rng(0)
     native, X = sketch(core, rng.standard_normal((600, 9)))
-    columns, u = np.array([7, 0, 3]), rng.random(len(X)).astype(np.float32)
-    expected = [u @ X[:, columns], u @ X[:, columns] ** 2]
-    assert_allclose(native.project(columns, u, True), expected, atol=1e-3)
-    assert_allclose(native.project(columns, u, False), expected[:1], atol=1e-3)
+    u = rng.random(len(X)).astype(np.float32)
+    for count in range(10):
+        columns = rng.permutation(9)[:count]
+        A = X[:, columns]
+        assert_allclose(native.project(columns, u), u @ A, atol=1e-3)
+        assert_allclose(native.moments(columns, u), [u @ A, *in_teams(A.T * u @ A)], atol=1e-3)
+
+
+@pytest.mark.parametrize("count", range(1, 10))
+def test_a_sweep_takes_one_column_after_another(core, count):
+    rng = np.random.default_rng(count)
+    native, X = sketch(core, rng.standard_normal((512, count)).cumsum(axis=1) + 1)
+    h, slope = rng.random(512).astype(np.float32), 300 * rng.standard_normal(count)
+    mean, ones = h @ X / h.sum(), np.ones(count)
+    H, x, expected, u = (X - mean).T * h @ (X - mean), 0 * ones, 0 * ones, 0 * h
+    for j in range(count):
+        pull = -slope[j] - H[j] @ expected
+        expected[j] = np.sign(pull) * max(abs(pull) - 30, 0) / (H[j, j] + 1)
+    native.sweep(np.arange(count), np.array([mean, slope, ones, 30 * ones, *in_teams(H)]), h, u, x)
+    assert_allclose(x, expected, atol=1e-5)
+    assert_allclose(u, h * ((X - mean) @ x), atol=1e-4)
 
 
 def test_sweeps_reach_the_conditions_of_a_minimum(core):
@@ -57,7 +79,7 @@ def test_sweeps_reach_the_conditions_of_a_minimum(core):
     mean = h @ X / h.sum()
     H = (X - mean).T * h @ (X - mean)
     slope, ridge, lasso = 50 * rng.standard_normal(20), np.full(20, 2.0), np.full(20, 30.0)
-    table, x, u = np.array([mean, H.diagonal(), slope, ridge, lasso]), np.zeros(20), 0 * h
+    table, x, u = np.array([mean, slope, ridge, lasso, *in_teams(H)]), np.zeros(20), 0 * h
     for _ in range(30):
         native.sweep(np.arange(20), table, h, u, x)
     gradient, used = slope + H @ x + ridge * x, x != 0
@@ -82,16 +104,18 @@ def test_the_terms_of_each_row(core, link):
 def test_bad_arguments_are_refused(core):
     X, one, u = np.ones((300, 2)), np.array([0]), np.zeros(512, np.float32)
     block, (words, tops) = core.DenseBlock(X, np.zeros(2)), packed(core, X)
-    native, model, x = sketch(core, X)[0], np.ones((5, 1)), np.zeros(1)
+    native, model, x = sketch(core, X)[0], np.ones((8, 1)), np.zeros(1)
     for message, call in [
         ("no such sketch", lambda: core.pack_sketch(block, words[:1], tops[:1], 0, 2)),
         ("no such spans", lambda: core.pack_sketch(block, words, tops, 0, 3)),
         ("no such spans", lambda: core.pack_sketch(block, words, tops, -1, 2)),
         ("no such sketch", lambda: core.Sketch(words, np.ones((1, 2), np.float32))),
         ("no such spans", lambda: core.Sketch(words, np.ones((2, 1), np.float32))),
-        ("no such column", lambda: native.project(one + 2, u, False)),
+        ("no such column", lambda: native.project(one + 2, u)),
+        ("no such column", lambda: native.moments(one + 2, u)),
         ("no such column", lambda: native.sweep(one - 1, model, u, u, x)),
-        ("fill the spans", lambda: native.project(one, u[:300], False)),
+        ("fill the spans", lambda: native.project(one, u[:300])),
+        ("fill the spans", lambda: native.moments(one, u[:300])),
         ("fill the spans", lambda: native.sweep(one, model, u, u[:300], x)),
         ("no model", lambda: native.sweep(one, model[:4], u, u, x)),
         ("no model", lambda: native.sweep(one, model, u, u, np.zeros(2))),

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
@@ -13,7 +14,7 @@ from gdlogit._runtime.dispatch import core
 from gdlogit._runtime.threads import reduce_chunks
 from gdlogit._types import Array, Floats, Indices
 
-SPAN = 256  # as in sketch.pxi
+SPAN, TEAM = 256, 4  # as in packing.pxi and sketch.pxi
 
 
 class Sketch:
@@ -36,11 +37,19 @@ class Sketch:
         padded[: self.n_rows] = values
         return padded
 
-    def project(self, columns: Indices, u: Array, squares: bool = False) -> Floats:
-        def some(start: int, stop: int) -> list[Floats]:
-            return [self.native.project(columns[start:stop], u, squares)]
+    def project(self, columns: Indices, u: Array) -> Floats:
+        return self._by_column(self.native.project, columns, u)
 
-        chunks = _chunks(len(columns), 1 + 2_000_000 // len(u))
+    def moments(self, columns: Indices, h: Array) -> Floats:
+        return self._by_column(self.native.moments, columns, h)
+
+    def _by_column(
+        self, kernel: Callable[[Indices, Array], Floats], columns: Indices, by_row: Array
+    ) -> Floats:
+        def some(start: int, stop: int) -> list[Floats]:
+            return [kernel(columns[start:stop], by_row)]
+
+        chunks = _chunks(len(columns), TEAM * (1 + 500_000 // len(by_row)))
         return np.hstack(reduce_chunks(some, chunks, operator.add, self.n_threads))
 
 

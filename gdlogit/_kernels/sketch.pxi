@@ -1,9 +1,4 @@
-# A sketch of dense columns in 16 bits, and coordinate descent on it. It only proposes steps.
-#
-# A column is cut into spans of rows, each with a scale of its own, so that an outlier costs only
-# its span any digits. A word holds row i of a span in its low half, and row i + HALF in the other.
-
-from libc.stdint cimport uint32_t
+# Coordinate descent on a sketch of dense columns, as packing.pxi makes it. It only proposes steps.
 
 cdef extern from "singles.h" nogil:
     enum:
@@ -18,142 +13,85 @@ cdef extern from "singles.h" nogil:
     double sum_singles(singles v)
 
 cdef enum:
-    SPAN = 256
-    HALF = SPAN // 2
-    PANEL = 64  # columns that are copied together
+    TEAM = 4  # columns that share one trip through the rows' vectors, which overflow L1
 
-cdef struct Column:
-    const uint32_t* words
-    const float* scales
-    Py_ssize_t spans
+cdef struct Team:
+    const uint32_t* words[TEAM]
+    const float* scales[TEAM]
 
-
-cdef inline double column_dot(Column x, const float* u, bint squared) noexcept nogil:
-    """x . u, or (x * x) . u"""
-    cdef singles sums = no_singles(), low, high, a, b
-    cdef Py_ssize_t span, v, i
-    cdef float scale
-    for span in range(x.spans):
-        low = high = no_singles()
-        for v in range(HALF // SINGLES):
-            i = v * SINGLES
-            prefetch(x.words + i + 4 * HALF)
-            a, b = low_halves(x.words + i), high_halves(x.words + i)
-            low = low + (a * a if squared else a) * load_singles(u + i)
-            high = high + (b * b if squared else b) * load_singles(u + HALF + i)
-        scale = x.scales[span]
-        sums = sums + (low + high) * (scale * scale if squared else scale)
-        x.words += HALF
-        u += SPAN
-    return sum_singles(sums)
+cdef struct Moves:
+    Team team
+    float factor[TEAM]
+    float shift
+    const float* h
 
 
-cdef inline void add_column(
-    Column x, float factor, float shift, const float* h, float* u
+cdef inline Py_ssize_t teams(Py_ssize_t columns) noexcept nogil:
+    return (columns + TEAM - 1) // TEAM
+
+
+cdef inline void exchange(
+    const Moves* moves, Team team, Team coming, float* u, Py_ssize_t spans, double* dots
 ) noexcept nogil:
-    """u += h * (factor * x - shift)"""
-    cdef Py_ssize_t span, v, i, j
-    cdef float scale
-    cdef singles a, b
-    for span in range(x.spans):
-        scale = factor * x.scales[span]
+    """u += h * (the moves' columns times their factors - shift). Then dots = team . u"""
+    cdef singles sums[TEAM]
+    cdef singles parts[TEAM]
+    cdef float factor[TEAM]
+    cdef singles low, high, a, b
+    cdef Py_ssize_t span, v, i, row, k
+    for k in range(TEAM):
+        sums[k] = no_singles()
+    for span in range(spans):
+        for k in range(TEAM):
+            parts[k] = no_singles()
+            factor[k] = moves.factor[k] * moves.team.scales[k][span] if moves else <float>0
         for v in range(HALF // SINGLES):
-            i, j = v * SINGLES, v * SINGLES + HALF
-            a, b = scale * low_halves(x.words + i) - shift, scale * high_halves(x.words + i) - shift
-            store_singles(u + i, load_singles(u + i) + a * load_singles(h + i))
-            store_singles(u + j, load_singles(u + j) + b * load_singles(h + j))
-        x.words += HALF
-        h += SPAN
-        u += SPAN
+            i, row = span * HALF + v * SINGLES, span * SPAN + v * SINGLES
+            low, high = load_singles(u + row), load_singles(u + row + HALF)
+            if moves:
+                a = b = no_singles() - moves.shift
+                for k in range(TEAM):
+                    a = a + factor[k] * low_halves(moves.team.words[k] + i)
+                    b = b + factor[k] * high_halves(moves.team.words[k] + i)
+                low = low + a * load_singles(moves.h + row)
+                high = high + b * load_singles(moves.h + row + HALF)
+                store_singles(u + row, low)
+                store_singles(u + row + HALF, high)
+            for k in range(TEAM):
+                prefetch(coming.words[k] + i)
+                a, b = low_halves(team.words[k] + i), high_halves(team.words[k] + i)
+                parts[k] = parts[k] + (a * low + b * high)
+        for k in range(TEAM):
+            sums[k] = sums[k] + parts[k] * team.scales[k][span]
+    for k in range(TEAM):
+        dots[k] = sum_singles(sums[k])
 
 
-cdef inline uint32_t in_16_bits(double x) noexcept nogil:
-    """The nearest integer to |x| < 2**15, which adding 1.5 * 2**52 leaves in the lowest bits."""
-    cdef uint64_t bits
-    x += 6755399441055744.0
-    memcpy(&bits, &x, sizeof(double))
-    return <uint32_t>bits & 0xffffu
-
-
-cdef inline uint32_t as_word(double low, double high) noexcept nogil:
-    return in_16_bits(low) | in_16_bits(high) << 16
-
-
-cdef void pack_panel(const double* values, double* tops, uint32_t* words) noexcept nogil:
-    """From SPAN rows of PANEL values to HALF rows of words, and each column's largest size."""
-    cdef double inverse[PANEL]
-    cdef Py_ssize_t i, j
-    cdef vec top
-    for j in range(PANEL // LANES):
-        top = splat(0)
-        for i in range(SPAN):
-            top = at_least(magnitude(load(values + i * PANEL + j * LANES)), top)
-        store(tops + j * LANES, top)
-    for j in range(PANEL):
-        inverse[j] = 32767 / fmax(tops[j], 1e-300)
-    for i in range(HALF):
-        for j in range(PANEL):
-            words[i * PANEL + j] = as_word(
-                values[i * PANEL + j] * inverse[j], values[(i + HALF) * PANEL + j] * inverse[j]
-            )
-
-
-cdef double pack_column(const double* values, uint32_t* words) noexcept nogil:
-    """The same for the SPAN values of one column."""
-    cdef vec tops = splat(0)
-    cdef double top = 0
-    cdef Py_ssize_t i
-    for i in range(SPAN // LANES):
-        tops = at_least(magnitude(load(values + i * LANES)), tops)
-    for i in range(LANES):
-        top = fmax(top, lane(tops, i))
-    cdef double inverse = 32767 / fmax(top, 1e-300)
-    for i in range(HALF):
-        words[i] = as_word(values[i] * inverse, values[i + HALF] * inverse)
-    return top
-
-
-def pack_sketch(
-    DenseBlock block not None, uint32_t[:, :, ::1] words not None, double[:, ::1] tops not None,
-    Py_ssize_t start, Py_ssize_t stop,
-):
-    """Fill the spans start:stop. `words` is shaped (columns, spans, HALF), and `tops` likewise."""
-    cdef Py_ssize_t width = block.columns.width, spans = (block.n_rows + SPAN - 1) // SPAN
-    require(words.shape[0] == tops.shape[0] == width and words.shape[2] == HALF, "no such sketch")
-    require(0 <= start <= stop <= spans == words.shape[1] == tops.shape[1], "no such spans")
-    cdef Arena arena = Arena()
-    cdef double* values = arena.zeros(SPAN * PANEL)
-    cdef double* top = arena.zeros(PANEL)
-    cdef uint32_t* packed = <uint32_t*>arena.zeros(HALF * PANEL // 2)
-    cdef Py_ssize_t span, panel, count, i, j
-    cdef Columns some
-    with nogil:
-        for span in range(start, stop):
-            count = min(<Py_ssize_t>SPAN, block.n_rows - span * SPAN)
-            if block.columns.format == DENSE_COLUMNS:
-                memset(values + count, 0, (SPAN - count) * sizeof(double))
-                for j in range(width):
-                    some = dense_columns(block.columns, j, 1)
-                    unpack(&some, span * SPAN, count, values, 1)
-                    tops[j, span] = pack_column(values, &words[j, span, 0])
-                continue
-            memset(values + count * PANEL, 0, (SPAN - count) * PANEL * sizeof(double))
-            for panel in range((width + PANEL - 1) // PANEL):
-                some = dense_columns(block.columns, panel * PANEL, PANEL)
-                unpack(&some, span * SPAN, count, values, PANEL)
-                pack_panel(values, top, packed)
-                for j in range(some.width):
-                    tops[panel * PANEL + j, span] = top[j]
-                    for i in range(HALF):
-                        words[panel * PANEL + j, span, i] = packed[i * PANEL + j]
-
-
-cdef inline Columns dense_columns(Columns block, Py_ssize_t first, Py_ssize_t most) noexcept nogil:
-    cdef Py_ssize_t step = 1 if block.format == DENSE_ROWS else block.pitch
-    block.values = <const char*>block.values + first * step * (4 if block.single else 8)
-    block.centre += first
-    block.width = min(most, block.width - first)
-    return block
+cdef inline void team_moments(
+    Team team, Team coming, const float* h, Py_ssize_t spans, double[][TEAM] out
+) noexcept nogil:
+    """out[m][k] = x_k . (h * x_m) for m <= k, and out[TEAM][k] = x_k . h"""
+    cdef singles sums[TEAM + 1][TEAM]
+    cdef singles x[TEAM]
+    cdef singles weighted_x
+    cdef Py_ssize_t span, v, half, i, k, m
+    memset(sums, 0, sizeof(sums))
+    for span in range(spans):
+        for v in range(HALF // SINGLES):
+            i = span * HALF + v * SINGLES
+            for half in range(2):
+                for k in range(TEAM):
+                    if half:
+                        prefetch(coming.words[k] + i)
+                    x[k] = high_halves(team.words[k] + i) if half else low_halves(team.words[k] + i)
+                    x[k] = x[k] * team.scales[k][span]
+                    weighted_x = x[k] * load_singles(h + i + (span + half) * HALF)
+                    sums[TEAM][k] = sums[TEAM][k] + weighted_x
+                    for m in range(k + 1):
+                        sums[m][k] = sums[m][k] + weighted_x * x[m]
+    for m in range(TEAM + 1):
+        for k in range(TEAM):
+            out[m][k] = sum_singles(sums[m][k])
 
 
 @cython.final
@@ -170,8 +108,14 @@ cdef class Sketch:
         require(words.shape[1] == scales.shape[1] > 0, "no such spans")
         self.words, self.scales = words, scales
 
-    cdef inline Column column(self, Py_ssize_t j) noexcept nogil:
-        return Column(&self.words[j, 0, 0], &self.scales[j, 0], self.words.shape[1])
+    cdef inline Team team(self, const Py_ssize_t[::1] columns, Py_ssize_t t) noexcept nogil:
+        """The last column stands in for those that are missing."""
+        cdef Team team
+        cdef Py_ssize_t k, j
+        for k in range(TEAM):
+            j = columns[min(t * TEAM + k, columns.shape[0] - 1)]
+            team.words[k], team.scales[k] = &self.words[j, 0, 0], &self.scales[j, 0]
+        return team
 
     cdef int check(self, const Py_ssize_t[::1] columns, const float[::1] by_row) except -1:
         cdef Py_ssize_t k
@@ -180,20 +124,35 @@ cdef class Sketch:
             require(0 <= columns[k] < self.words.shape[0], "no such column")
         return 0
 
-    def project(
-        self, const Py_ssize_t[::1] columns not None, const float[::1] u not None, bint squares
-    ):
-        """A row of x . u for these columns x and, if asked, a second of (x * x) . u."""
+    def project(self, const Py_ssize_t[::1] columns not None, const float[::1] u not None):
+        """x . u for these columns x."""
         self.check(columns, u)
-        result = np.empty((1 + squares, columns.shape[0]))
-        cdef double[:, ::1] out = result
-        cdef Py_ssize_t k
+        cdef Py_ssize_t spans = self.words.shape[1], t
+        result = np.empty(len(columns) + TEAM)
+        cdef double[::1] out = result
         with nogil:
-            for k in range(columns.shape[0]):
-                out[0, k] = column_dot(self.column(columns[k]), &u[0], False)
-                if squares:
-                    out[1, k] = column_dot(self.column(columns[k]), &u[0], True)
-        return result
+            for t in range(teams(columns.shape[0])):
+                exchange(
+                    NULL, self.team(columns, t), self.team(columns, t + 1), <float*>&u[0], spans,
+                    &out[t * TEAM],
+                )
+        return result[:len(columns)]
+
+    def moments(self, const Py_ssize_t[::1] columns not None, const float[::1] h not None):
+        """Rows of x . h, and of x . (h * y) for y = x and each earlier column of x's team."""
+        self.check(columns, h)
+        cdef Py_ssize_t spans = self.words.shape[1], t, k, lag
+        cdef double sums[TEAM + 1][TEAM]
+        result = np.zeros((1 + TEAM, len(columns) + TEAM))
+        cdef double[:, ::1] out = result
+        with nogil:
+            for t in range(teams(columns.shape[0])):
+                team_moments(self.team(columns, t), self.team(columns, t + 1), &h[0], spans, sums)
+                for k in range(TEAM):
+                    out[0, t * TEAM + k] = sums[TEAM][k]
+                    for lag in range(k + 1):
+                        out[1 + lag, t * TEAM + k] = sums[k - lag][k]
+        return result[:, :len(columns)]
 
     def sweep(
         self, const Py_ssize_t[::1] columns not None, const double[:, ::1] model not None,
@@ -201,22 +160,42 @@ cdef class Sketch:
     ):
         """Minimise along each column in turn, and return the steepest slope met, over its lasso.
 
-        The rows of `model` are each column's mean, curvature, slope, ridge and lasso. `u` is the
-        change that x has made in the residuals of the rows, whose curvatures are h.
+        The rows of `model` are each column's mean, slope, ridge and lasso, and its centred second
+        moments. `u` is the change that x has made in the rows' residuals, whose curvatures are h.
         """
         self.check(columns, h)
         require(u.shape[0] == h.shape[0], "a vector must fill the spans")
-        require(model.shape[0] == 5 and model.shape[1] == len(x) == len(columns), "no model")
-        cdef double steepest = 0, curvature, target, move
-        cdef Py_ssize_t k
-        cdef Column column
+        require(model.shape[0] == 4 + TEAM and model.shape[1] == len(x) == len(columns), "no model")
+        cdef Py_ssize_t spans = self.words.shape[1], t
+        cdef double dots[TEAM]
+        cdef double steepest = 0
+        cdef Team team
+        cdef Moves moves
+        moves.h = &h[0]
         with nogil:
-            for k in range(columns.shape[0]):
-                column, curvature = self.column(columns[k]), model[1, k] + model[3, k]
-                target = model[1, k] * x[k] - model[2, k] - column_dot(column, &u[0], False)
-                target = copysign(fmax(fabs(target) - model[4, k], 0), target) / curvature
-                move, x[k] = target - x[k], target
-                if move != 0:
-                    add_column(column, <float>move, <float>(move * model[0, k]), &h[0], &u[0])
-                    steepest = fmax(steepest, fabs(move) * curvature / model[4, k])
+            for t in range(teams(columns.shape[0]) + (columns.shape[0] > 0)):  # one more, to move
+                team = self.team(columns, t)
+                exchange(&moves if t else NULL, team, self.team(columns, t + 1), &u[0], spans, dots)
+                moves.team = team
+                steepest = fmax(steepest, move_team(model, t * TEAM, dots, x, &moves))
         return steepest
+
+
+cdef inline double move_team(
+    const double[:, ::1] model, Py_ssize_t first, const double* dots, double[::1] x, Moves* moves
+) noexcept nogil:
+    """The moves in a team reach its later columns through their moments, and not through u."""
+    cdef double steepest = 0, shift = 0, curvature, target, move
+    cdef Py_ssize_t k, j, lag
+    memset(moves.factor, 0, sizeof(moves.factor))
+    for k in range(min(<Py_ssize_t>TEAM, x.shape[0] - first)):
+        j = first + k
+        curvature, target = model[4, j] + model[2, j], model[4, j] * x[j] - model[1, j] - dots[k]
+        for lag in range(1, k + 1):
+            target -= model[4 + lag, j] * moves.factor[k - lag]
+        target = copysign(fmax(fabs(target) - model[3, j], 0), target) / curvature
+        move, x[j] = target - x[j], target
+        moves.factor[k], shift = <float>move, shift + move * model[0, j]
+        steepest = fmax(steepest, fabs(move) * curvature / model[3, j])
+    moves.shift = <float>shift
+    return steepest

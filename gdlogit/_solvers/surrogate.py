@@ -70,7 +70,7 @@ class Surrogate:
         """A step moves no slope by much more than the excess, so most zeros need no new look."""
         self.doubt += 1.5 * excess
         stale = np.flatnonzero(self.excesses() + self.doubt > 0)
-        change = self.sketch.project(stale, self.sketch.by_row(self.r - self.anchor_r))[0]
+        change = self.sketch.project(stale, self.sketch.by_row(self.r - self.anchor_r))
         self.gradient[stale], self.doubt[stale] = self.anchor_gradient[stale] + change, 0
 
     def step(self, columns: Indices, aim: float) -> bool:
@@ -103,11 +103,14 @@ class _Quadratic:
         floor = 1e-6 * at.h.mean()  # so that u / h gives the scores
         self.h = at.sketch.by_row(np.maximum(at.h, floor))
         self.weight = float(self.h.sum(dtype=np.float64))
-        first, second = at.sketch.project(columns, self.h, squares=True)
+        first, second, *lagged = at.sketch.moments(columns, self.h)
         self.mean = first / self.weight * at.has_intercept
-        curvature = np.maximum(second - first * self.mean, 1e-5 * second + 1e-300)
+        self.curvature = np.maximum(second - first * self.mean, 1e-5 * second + 1e-300)
+        cross = [row - first * np.roll(self.mean, lag) for lag, row in enumerate(lagged, 1)]
         self.slope = at.gradient[columns] - at.total() * self.mean
-        self.table = np.array([self.mean, curvature, self.slope, self.ridge, self.lasso])
+        self.table = np.array(
+            [self.mean, self.slope, self.ridge, self.lasso, self.curvature, *cross]
+        )
         self.x, self.u = self.start.copy(), np.zeros_like(self.h)
 
     def penalty(self, x: Floats) -> float:
@@ -140,7 +143,7 @@ class _Quadratic:
 
     def extrapolate(self, xs: Floats, us: Array) -> None:
         """Anderson's: the mix of recent sweeps whose moves cancel best, if it is any lower."""
-        moves = np.diff(xs, axis=0) * np.sqrt(self.table[1])
+        moves = np.diff(xs, axis=0) * np.sqrt(self.curvature)
         gram = np.einsum("aj,bj", moves, moves)
         if not 0 < gram.trace() < np.inf:
             return
