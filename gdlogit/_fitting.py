@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -44,17 +44,17 @@ class Fitting:
         if firth:
             self.objective = Jeffreys(self.objective)
         self.units = Units(self.objective)
-        self.separation: Separation | None = None
+        self.search = Search(self.objective)
         self.warnings: list[tuple[str, type[Warning]]] = []
 
-    @cached_property
-    def search(self) -> Search:
-        return Search(self.objective)
+    @property
+    def separation(self) -> Separation | None:
+        return self.search.found
 
     def run(self, previous: Fitting | None = None, hint: Floats | None = None) -> Fitting:
         """`previous` is a fit of the same problem under a nearby penalty. `hint` guesses theta."""
         plan = self.plan
-        goal = Goal(plan.tol, self.is_separated) if plan.tol else Goal(0)
+        goal = Goal(plan.tol, self.search.finds) if plan.tol else Goal(0)
         point = self.begin(goal, previous, hint)
         if not point.is_finite():
             self.objective.source.moments()  # raises if X is to blame
@@ -111,15 +111,11 @@ class Fitting:
             raise ValueError("init must be finite")
         return self.units.theta(params)
 
-    def is_separated(self, point: Point) -> bool:
-        self.separation = self.separation or self.search.first(point)
-        return self.separation is not None
-
     def review(self) -> None:
         objective, ending = self.objective, self.ending
         if self.separation is not None:
             ending.reason = StopReason.SEPARATION
-            self.separation = found = self.settle(self.separation)
+            self.search.found = found = self.settle(self.separation)
             self.warnings.append((_findings.separation(objective, found), SeparationWarning))
         elif ending.reason is not StopReason.CONVERGED:
             advice = self.method.advice(ending)

@@ -1,10 +1,14 @@
-"""Ten thousand fits leave behind no memory, threads or objects."""
+"""Fits leave behind no memory, threads or objects."""
 
+import gc
 import json
 import sys
+import weakref
 
 import pytest
-from test_concurrency import run
+from test_concurrency import PROBLEMS, run
+
+import gdlogit
 
 # Resident memory sees what the kernels allocate, which Python's own counters miss.
 SCRIPT = """
@@ -69,3 +73,17 @@ def test_ten_thousand_fits_leak_nothing():
     assert (after["threads"], after["files"]) == (before["threads"], before["files"])
     assert after["objects"] - before["objects"] < 500  # half of one for each fit of one kind
     assert after["bytes"] - before["bytes"] < 500_000  # 50 a fit; an arena takes 128 or more
+
+
+@pytest.mark.parametrize("name", PROBLEMS)
+def test_the_data_is_let_go_without_the_garbage_collector(name):
+    (X, y), options = PROBLEMS[name]()
+    X = X.copy()
+    held = weakref.ref(X)
+    gc.disable()
+    try:
+        gdlogit.fit(X, y, **options, n_threads=1)
+        del X
+        assert held() is None
+    finally:
+        gc.enable()

@@ -63,6 +63,7 @@ class Search:
     def __init__(self, objective: Objective) -> None:
         self.objective = objective
         self.tried: set[int] = set()
+        self.found: Separation | None = None
 
     @cached_property
     def free(self) -> Flags:
@@ -86,11 +87,11 @@ class Search:
             objective.source, direction, direction != 0, lambda m: m.signs(direction).clip(0)
         )
 
-    def first(self, point: Point) -> Separation | None:
-        """Any separation, though perhaps not all of it."""
-        if not self.objective.penalty.has_free_slopes:
-            return None
-        return self.by_single_columns or self.whole(point)
+    def finds(self, point: Point) -> bool:
+        """Whether there is any separation. What is `found` may not be all of it."""
+        if self.found is None and self.objective.penalty.has_free_slopes:
+            self.found = self.by_single_columns or self.whole(point)
+        return self.found is not None
 
     def whole(self, point: Point) -> Separation | None:
         """All of it, provided that the separated rows have run far at this point."""

@@ -81,8 +81,8 @@ class OrthantTwoLoop(TwoLoop):
     """For an L1 penalty on too many terms for a matrix. Between zeros the penalty is linear."""
 
     def __init__(self, objective: Objective, solve: Solve) -> None:
-        super().__init__(objective, lambda vector: solve(vector * self.moving) * self.moving)
-        self.moving = np.ones(objective.shape, np.bool_)
+        self.moving = moving = np.ones(objective.shape, np.bool_)
+        super().__init__(objective, lambda vector: solve(vector * moving) * moving)
 
     def learn(self, s: Floats, y: Floats) -> None:
         self.remember(s, y * self.moving)
@@ -90,7 +90,7 @@ class OrthantTwoLoop(TwoLoop):
     def step(self, point: Point) -> tuple[Floats, float]:
         theta, penalty = point.theta, self.objective.penalty
         slope = penalty.steepest(theta, point.gradient)
-        self.moving = (theta != 0) | (slope != 0) | (penalty.lasso == 0)
+        self.moving[:] = (theta != 0) | (slope != 0) | (penalty.lasso == 0)
         step = self.times_inverse(-slope) * self.moving
         promise = core.inner(slope, step) / -2
         side = np.where(theta != 0, np.sign(theta), -np.sign(slope)) * (penalty.lasso > 0)
