@@ -451,6 +451,7 @@ cdef void unpad(const Batch* batch, const double* values, Py_ssize_t n, double* 
         memcpy(out + k * batch.terms, values + k * batch.pitch + HEAD, batch.terms * sizeof(double))
 
 
+include "_kernels/newton.pxi"
 include "_kernels/relay.pxi"
 
 

@@ -248,6 +248,37 @@ def test_a_relay_gives_the_same_bits_with_any_number_of_runners(core, layouts):
         assert_array_equal(epoch_on(runners), alone)
 
 
+def newton_steps(core, case, step, value=np.inf, terms=None):
+    terms = terms or step.size
+    ridge, skip = np.r_[0, np.full(terms - 1, 2.0)], np.zeros(terms, np.uint8)
+    return core.newton_steps(case.rows, 0 * step, step, value, ridge, skip, 1e-9, 1e-3, 1e-26)
+
+
+@pytest.mark.parametrize("link", Link)
+def test_native_newton_steps_are_the_textbook_ones(core, link):
+    case = Case(core, "F-f4-centred csr-f8-i4", n=300, p=3, link=link, given=["weight"])
+    theta, ridge = 0.01 * case.theta, np.r_[0, np.full(6, 2.0)]
+    points, passes = newton_steps(core, case, theta)
+    assert passes == len(points) > 3 and points[-1][-1] is None
+    for point in points:
+        loss, slope, curvature = case.terms(theta)
+        gradient = slope.T @ case.A + ridge * theta
+        expected = theta, loss.sum() + (ridge * theta**2).sum() / 2, loss.sum(), gradient
+        for pair in zip(point, expected, strict=False):
+            close(*pair)
+        if point[-1] is not None:
+            H = case.A.T * curvature.ravel() @ case.A
+            close(point[-1], np.triu(H))
+        theta = theta - np.linalg.solve(H + np.diag(ridge), gradient[0])
+    assert np.abs(gradient).max() < 1e-10
+
+
+def test_native_newton_steps_end_where_the_objective_rises(core):
+    case = Case(core, p=3)
+    assert newton_steps(core, case, case.theta, value=1.0) == ([], 1)
+    assert newton_steps(core, case, np.nan * case.theta) == ([], 1)
+
+
 @pytest.mark.parametrize("nesterov", [False, True])
 def test_a_restart_forgets_an_overflow(core, nesterov):
     case = Case(core, p=3)
@@ -351,6 +382,8 @@ REFUSED = [
     ("batches", lambda c: epoch(c, rows(c), other=rows(c))),
     ("shuffled", lambda c: epoch(c, rows(c, None))),
     ("shuffled", lambda c: epoch(c, bands(c))),
+    ("ridge", lambda c: newton_steps(c, Case(c, p=3), THETA[:, 1:], terms=3)),
+    ("step", lambda c: newton_steps(c, Case(c, p=3), THETA[:, 1:], terms=4)),
     ("square", lambda c: cholesky(c, (3, 2))),
     ("flag", lambda c: cholesky(c, flags=2)),
     ("match", lambda c: cholesky(c).solve(np.ones(4))),

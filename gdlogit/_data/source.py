@@ -102,8 +102,8 @@ class Source(ABC):
     def cost(self, classes: int, extra: int = NOTHING) -> float:
         return pass_cost(self.design, classes, extra) / self.stride
 
-    def count_pass(self) -> None:
-        self.meter.entries += (self.design.entries + self.design.n_rows) / self.stride
+    def count_pass(self, times: int = 1) -> None:
+        self.meter.entries += times * (self.design.entries + self.design.n_rows) / self.stride
 
     def columns(self, chosen: Indices) -> Source:
         """Only these, given in increasing order."""

@@ -3,32 +3,42 @@
 from __future__ import annotations
 
 import math
+from itertools import starmap
 
+import numpy as np
+
+from gdlogit._data.memory import InMemory
 from gdlogit._data.source import HESSIAN, NOTHING
 from gdlogit._objective import Objective, Point
+from gdlogit._runtime.dispatch import core
 from gdlogit._solvers.certified import FLAT, CertifiedMethod
-from gdlogit._solvers.hessian import Hessian, hessian_cost
+from gdlogit._solvers.hessian import DOUBTFUL, Hessian, hessian_cost
 from gdlogit._solvers.loop import Goal, StopReason
 from gdlogit._solvers.proximal import quadratic_model
 from gdlogit._solvers.warm_start import discriminant
 from gdlogit._types import Floats
 
 CHEAP = 2_000_000  # nanoseconds of one thread for a step: polishing then costs next to nothing
+BRIEF = 400_000  # likewise: one thread then takes the whole pass, and Python's share shows
 
 
 class Newton(CertifiedMethod):
     model: Hessian
 
     def __init__(self, objective: Objective, goal: Goal) -> None:
-        super().__init__(objective, goal, polish=hessian_cost(objective) < CHEAP)
+        self.cost = hessian_cost(objective)
+        super().__init__(objective, goal, polish=self.cost < CHEAP)
         self.name = "proximal Newton" if objective.penalty.has_lasso else "Newton"
         self.trusted = False  # the Hessian holds all the way to the optimum, so we keep it
         self.gap, self.fresh = math.inf, True
+        self.ahead: list[Point] = []  # steps that have been taken in native code
 
     def begin(self, theta: Floats) -> Point:
         return self.objective.at(theta, HESSIAN)
 
     def assess(self, point: Point) -> StopReason | None:
+        if self.is_on_track():
+            return None
         if not self.trusted:
             self.model = quadratic_model(self.objective, point)
         self.direction, self.gap = self.model.newton_step(point)
@@ -54,5 +64,35 @@ class Newton(CertifiedMethod):
     def step(self, point: Point) -> Point | None:
         if self.fresh:
             self.direction, self.fresh = discriminant(self.objective, point, self.direction), False
+            self.ahead = self.native_steps(point)
+        if self.is_on_track():
+            return self.ahead.pop(0)
+        self.ahead = []
         needless = self.trusted or self.objective.rank.remainders
         return self.advance(point, NOTHING if needless else HESSIAN)
+
+    def is_on_track(self) -> bool:
+        """Steps with a Hessian of their own need no look. One that others keep must be trusted."""
+        return bool(self.ahead) and (self.trusted or self.ahead[0].hessian is not None)
+
+    def native_steps(self, point: Point) -> list[Point]:
+        objective, source, rank = self.objective, self.objective.source, self.objective.rank
+        if type(source) is not InMemory or source.stride > 1 or source.design.banded:
+            return []
+        plain = objective.classes == 1 and objective.convex and not objective.penalty.has_lasso
+        regular = self.model.sound and not rank.examined and self.gap > FLAT
+        if not (plain and regular and self.cost < BRIEF and self.goal.tol and not self.goal.rough):
+            return []
+        steps, passes = core.newton_steps(
+            source.rows,
+            point.theta,
+            self.direction,
+            point.value,
+            objective.penalty.ridge,
+            rank.absent.view(np.uint8),
+            DOUBTFUL,
+            FLAT,
+            self.fine_tol / 2,
+        )
+        source.count_pass(passes)
+        return list(starmap(Point, steps))

@@ -46,8 +46,8 @@ class Partitioned(Source):
         self._foreseen: dict[tuple[Any, ...], Any] = {}
         self.count_pass()  # the survey
 
-    def count_pass(self) -> None:
-        self.meter.entries += self._pass_size
+    def count_pass(self, times: int = 1) -> None:
+        self.meter.entries += times * self._pass_size
 
     def cost(self, classes: int, extra: int = NOTHING) -> float:
         work = pass_cost(self.design, classes, extra) / self.stride
