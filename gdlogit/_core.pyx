@@ -303,7 +303,7 @@ cdef class Rows:
         if self.banded:
             require(stride == 1 and start % self.tile_size == 0, "CSC goes by whole bands")
             require(stop == self.n_rows or stop % self.tile_size == 0, "CSC goes by whole bands")
-        return Tile(start, 0, stride * RUN if stride > 1 else self.lead, NULL)
+        return Tile(start, 0, stride * RUN if stride > 1 else self.lead, NULL, False)
 
     def sums(
         self, const double[:, ::1] theta not None, Loss loss, Extra extra,
@@ -366,6 +366,7 @@ cdef class Rows:
         cdef bint both = width == 2 and batch.classes == 1 and output != SCORE
         cdef bint fits = out.shape[0] >= stop and (both or width == batch.classes)
         require(fits, "out has the wrong shape")
+        tile.scores_only = True
         with nogil:
             while advance(&tile, self.tile_size, stop, stride):
                 score_tile(&batch, &tile, point, batch.offset)
@@ -378,7 +379,7 @@ cdef class Rows:
         require(self.batch.label != NULL and z.shape[0] == self.n_rows, "each row needs a score")
         cdef Arena arena = Arena()
         cdef Batch batch = self.open_batch(arena, 1, CROSS_ENTROPY, RUN)
-        cdef Tile tile = Tile(0, 0, 0, NULL)
+        cdef Tile tile = Tile(0, 0, 0, NULL, False)
         cdef vec loss = splat(0)
         result = np.empty((2, self.n_rows))
         cdef double[:, ::1] out = result
@@ -403,6 +404,7 @@ cdef class Rows:
         cdef double* change = pad(arena, &batch, move)
         cdef vec most = splat(0)
         cdef Py_ssize_t k, v, i
+        tile.scores_only = True
         with nogil:
             while advance(&tile, self.tile_size, stop, stride):
                 score_tile(&batch, &tile, point, batch.offset)
@@ -586,7 +588,7 @@ cdef class Descent:
         self, Leg leg, Py_ssize_t batch_size, double mean_weight, bint even
     ) noexcept nogil:
         """A batch may begin in an earlier leg, or end in a later one."""
-        cdef Tile tile = Tile(0, 0, 0, leg.order + leg.start)
+        cdef Tile tile = Tile(0, 0, 0, leg.order + leg.start, False)
         cdef State* s = &self.state
         cdef Py_ssize_t start = -(leg.start % batch_size), count
         while start < leg.count:

@@ -259,7 +259,8 @@ def test_native_newton_steps_are_the_textbook_ones(core, link):
     case = Case(core, "F-f4-centred csr-f8-i4", n=300, p=3, link=link, given=["weight"])
     theta, ridge = 0.01 * case.theta, np.r_[0, np.full(6, 2.0)]
     points, passes = newton_steps(core, case, theta)
-    assert passes == len(points) > 3 and points[-1][-1] is None
+    assert passes == len(points) > 3
+    assert points[-1][-1] is None
     for point in points:
         loss, slope, curvature = case.terms(theta)
         gradient = slope.T @ case.A + ridge * theta

@@ -35,27 +35,36 @@ cdef struct Lines:
     const void* start[8]
     const void* coming  # goes from memory to L2 meanwhile
     const void* next  # goes on to L1, if there is room
-    Py_ssize_t pitch
+    Py_ssize_t pitch, half  # from line to line, and to the second half of what is coming
+    bint last  # whether no other product of this tile follows
     const double* centre  # runs along a row, but has one value for each column
     Py_ssize_t along, across  # from class to class, in the vectors along the lines and across them
 
 
-cdef inline void look_ahead(const real* _, const Lines* lines, Py_ssize_t j) noexcept nogil:
-    """Prefetch half as much as one vector of each line holds."""
-    cdef const real* coming = <const real*>lines.coming
-    cdef int span = 64 // sizeof(real), values = lines.count * LANES, k
+cdef inline void prefetch_half(const real* coming, const Lines* lines, Py_ssize_t j) noexcept nogil:
+    """Half as much as one vector of each line holds."""
+    cdef int span = 64 // sizeof(real), k
     if lines.kind.by_rows:  # the rows to come are one stretch of memory
-        for k in range((values // 2 + span - 1) // span):
+        for k in range((lines.count * LANES // 2 + span - 1) // span):
             prefetch(coming + (lines.count * j >> 1) + k * span)
-        if lines.kind.product != SCORES and lines.kind.abreast == 1 and lines.next:
-            for k in range((values + span - 1) // span):
-                prefetch_near(<const real*>lines.next + lines.count * j + k * span)
     elif span == LANES or lines.count == 1:  # each column at half pace
         for k in range(lines.count):
             prefetch(coming + k * lines.pitch + (j >> 1))
     else:  # vectors are short, so the odd and the even columns take turns
         for k in range(lines.count // 2):
             prefetch(coming + (2 * k + (j & LANES > 0)) * lines.pitch + (j >> 1))
+
+
+cdef inline void look_ahead(const real* _, const Lines* lines, Py_ssize_t j) noexcept nogil:
+    cdef int span = 64 // sizeof(real), k
+    if lines.kind.product == SCORES:
+        prefetch_half(<const real*>lines.coming, lines, j)
+    if not lines.last:
+        return
+    prefetch_half(<const real*>lines.coming + lines.half, lines, j)
+    if lines.kind.by_rows and lines.kind.abreast == 1 and lines.next:
+        for k in range((lines.count * LANES + span - 1) // span):
+            prefetch_near(<const real*>lines.next + lines.count * j + k * span)
 
 
 cdef inline vec element(
@@ -148,10 +157,10 @@ cdef inline void multiply_lines(
     cdef Lines lines
     cdef double centres[8]  # a local copy stays in registers
     cdef Py_ssize_t pitch = block.pitch
-    cdef Py_ssize_t ahead = tile.ahead + (0 if kind.product == SCORES else tile.count >> 1)
     cdef bint fits = tile.count * pitch * <Py_ssize_t>sizeof(real) <= NEAR
     cdef int line
     lines.kind, lines.count, lines.pitch = kind, count, pitch
+    lines.last = kind.product != SCORES or tile.scores_only
     lines.centre = block.centre if kind.by_rows else &centres[0]
     lines.along = classes.pitch if kind.by_rows else classes.room
     lines.across = classes.room if kind.by_rows else classes.pitch
@@ -162,10 +171,11 @@ cdef inline void multiply_lines(
             centres[line] = block.centre[first + line]
     # Perhaps past the end, which a prefetch does not mind.
     if kind.by_rows:
-        lines.coming = X + ahead * pitch + (first * pitch >> 1)
+        lines.coming = X + tile.ahead * pitch + (first * pitch >> 1)
+        lines.half = tile.count * pitch >> 1
         lines.next = X + (first + tile.count) * pitch if fits else NULL
     else:
-        lines.coming = X + ahead + first * pitch
+        lines.coming, lines.half = X + tile.ahead + first * pitch, tile.count >> 1
 
     if kind.by_rows and kind.product == SCORES:
         add_dots(X, &lines, block.width, by_column, by_row + first)

@@ -111,7 +111,7 @@ cdef void unpack(
     const Columns* block, Py_ssize_t start, Py_ssize_t count, double* out, Py_ssize_t pitch,
     const Py_ssize_t* order=NULL,
 ) noexcept nogil:
-    cdef Tile tile = Tile(start, count, 0, order)
+    cdef Tile tile = Tile(start, count, 0, order, False)
     if block.format == CODES:
         unpack_codes(block, start, count, out, pitch)
     elif block.single:

@@ -25,10 +25,9 @@ cdef inline void predict_vector(
     store(z + both * batch.room, p.event)
 
 
-cdef vec predict_tile(
-    const Batch* batch, Py_ssize_t count, Output output, bint both
+cdef inline vec predict_vectors(
+    Batch batch, Py_ssize_t count, Output output, bint both
 ) noexcept nogil:
-    """Replace the scores by the output. Returns zeros, or NaN if some score is not finite."""
     cdef vec check = splat(0)
     cdef Py_ssize_t v, k, i
     for v in range(vectors(count)):
@@ -36,14 +35,31 @@ cdef vec predict_tile(
         for k in range(batch.classes):
             check = check + 0.0 * load_doubles(batch.z + k * batch.room + i, count - i)
         if output != SCORE:
-            predict_vector(batch, batch.z + i, output, both)
+            predict_vector(&batch, batch.z + i, output, both)
     return check
+
+
+cdef vec predict_tile(
+    const Batch* batch, Py_ssize_t count, Output output, bint both
+) noexcept nogil:
+    """Replace the scores by the output. Returns zeros, or NaN if some score is not finite."""
+    cdef Batch logit = batch[0]
+    if batch.classes > 1 or batch.link != LOGIT or output != PROBABILITY:
+        return predict_vectors(batch[0], count, output, both)
+    logit.classes, logit.link = 1, LOGIT  # as constants, for a loop without branches
+    return predict_vectors(logit, count, PROBABILITY, both)
 
 
 cdef inline void write_tile(
     const Batch* batch, Py_ssize_t count, Py_ssize_t width, double* out
 ) noexcept nogil:
     cdef Py_ssize_t i, k
+    for i in range(count * width // 8):
+        prefetch(out + 2 * count * width + 8 * i)
+    if width == 2:  # the compiler vectorises this case
+        for i in range(count):
+            out[2 * i], out[2 * i + 1] = batch.z[i], batch.z[batch.room + i]
+        return
     for k in range(width):
         for i in range(count):
             out[i * width + k] = batch.z[k * batch.room + i]

@@ -90,6 +90,6 @@ class Recorder:
 
 
 def _lengths(vectors: Floats) -> Floats:
-    axes = [*range(vectors.ndim)]
-    lengths: Floats = np.sqrt(np.einsum(vectors, axes, vectors, axes, [0]))
+    axes = "ikj"[: vectors.ndim]
+    lengths: Floats = np.sqrt(np.einsum(f"{axes},{axes}->i", vectors, vectors))
     return lengths
