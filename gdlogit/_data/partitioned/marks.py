@@ -25,13 +25,13 @@ class Mark:
     products: dict[str, int]  # with that column: rows that move together keep them
 
     @classmethod
-    def of(cls, rows: Rows) -> Mark:
+    def of(cls, rows: Rows, tied: bool) -> Mark:
+        """Unless the values are `tied`, by a step that they share, they cannot move together."""
         X, column = rows["X"], 0
         if _is_numeric(X, 2):
             column = int(_few_rows(X).std(axis=0).argmax())
-        return cls(
-            {n: _digest(value) for n, value in rows.items()}, column, _products(rows, column)
-        )
+        digests = {name: _digest(value) for name, value in rows.items()}
+        return cls(digests, column, _products(rows, column) if tied else {})
 
     def require_same(self, rows: Rows, number: int) -> None:
         moved = [name for name, digest in self.digests.items() if _digest(rows[name]) != digest]

@@ -109,9 +109,14 @@ class Partitions:
         """
         token, lengths = uuid.uuid4().hex, dict(enumerate(self.lengths or ()))
         marks = dict(enumerate(self.marks or ())) if len(self.pieces) > 1 else {}
+        marker = partial(Mark.of, tied=not all(map(_is_alone, self.given.values())))
         level = self._tasks(
             f"gdlogit-pass-{token}",
-            lambda k: (partial(_report, kernel, mark, marks.get(k)), k, lengths.get(k)),
+            lambda k: (
+                partial(_report, kernel, marker if mark else None, marks.get(k)),
+                k,
+                lengths.get(k),
+            ),
         )
         layer = dict(level)
         while len(level) > FAN_IN:
@@ -166,6 +171,11 @@ class _Report:
     marks: list[Mark] = field(default_factory=list)
 
 
+def _is_alone(value: Any) -> bool:
+    """Whether it is made from no other collection, as a persisted array is."""
+    return isinstance(value, dask.array.Array) and len(value.dask.layers) == 1
+
+
 def _paired(pieces: tuple[Rows, ...]) -> tuple[Rows, int]:
     rows = {name: value for piece in pieces for name, value in piece.items()}
     (_, n_rows), *others = [(name, length(value)) for name, value in rows.items()]
@@ -177,7 +187,7 @@ def _paired(pieces: tuple[Rows, ...]) -> tuple[Rows, int]:
 
 def _report(
     kernel: Kernel[Any],
-    mark: bool,
+    mark: Callable[[Rows], Mark] | None,
     before: Mark | None,
     number: int,
     expected: int | None,
@@ -193,7 +203,7 @@ def _report(
         with np.errstate(all="ignore"), one_thread():
             if before is not None:
                 before.require_same(rows, number)
-            return _Report(n_rows, kernel(number, rows), marks=[Mark.of(rows)] if mark else [])
+            return _Report(n_rows, kernel(number, rows), marks=[mark(rows)] if mark else [])
     except (ValueError, TypeError) as error:
         return _Report(0, error=error)
 
