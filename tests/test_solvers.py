@@ -249,3 +249,19 @@ def test_a_ridge_on_few_rows_starts_at_its_optimum(options):
     result = gdlogit.fit(X, y, **options)
     assert_optimal(result, X, y, **options)
     assert result.n_iter <= 3
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_a_lasso_pulls_back_terms_whose_rows_are_saturated(seed):
+    X, y = text(400, 4200, seed=seed)
+    only_events = (X.T @ (1 - y) == 0) & (X.T @ y > 0)
+    init = np.r_[0, 300 * only_events * (np.arange(4200) % 20 == 0)]
+    result = gdlogit.fit(X, y, C=1.0, l1_ratio=1, solver="lbfgs", init=init)
+    assert_optimal(result, X, y, C=1.0, l1_ratio=1)
+
+
+@pytest.mark.parametrize("solver", ["newton", "lbfgs"])
+def test_a_loose_tolerance_takes_no_more_passes(solver):
+    X, y = data((200_000, 20))
+    passes = [gdlogit.fit(X, y, solver=solver, tol=tol).n_passes for tol in (1e-2, 1e-3, 1e-8)]
+    assert passes == sorted(passes)

@@ -44,9 +44,18 @@ def tamed_gap(objective: Objective, point: Point, total: Floats) -> float:
     squares = sums[-objective.size :].reshape(objective.shape)
     diagonal = squares / np.maximum(squares[:, :1], 1e-300) * total + objective.penalty.ridge
     slope = objective.penalty.steepest(point.theta, point.gradient)
+    diagonal = _above_lasso(diagonal, objective, point)
     curved = diagonal > 0
     with np.errstate(over="ignore"):
         return float((slope[curved] ** 2 / diagonal[curved]).sum()) / 2
+
+
+def _above_lasso(curvature: Floats, objective: Objective, point: Point) -> Floats:
+    """A lasso still pulls where all rows are saturated, but cannot gain more than the objective."""
+    if not objective.penalty.has_lasso:
+        return curvature
+    pull = np.minimum(objective.penalty.lasso, 1e140)
+    return np.maximum(curvature, pull * pull / (20 * point.value))
 
 
 class Diagonal:
@@ -64,6 +73,7 @@ class Diagonal:
         self.mean[:, 0] = 0
         # A term without curvature of its own is given a little, in proportion to its gradient.
         least = np.maximum(1e-12 * second, 1e-8 * anchor.gradient**2 / objective.total_weight)
+        least = _above_lasso(least, objective, anchor)
         self.variance, self.share = np.maximum(second - first * self.mean, least), 1.0
         self._invert()
 

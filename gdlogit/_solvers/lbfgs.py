@@ -17,6 +17,8 @@ from gdlogit._solvers.secant import DenseUpdate, TwoLoop, secant_model
 from gdlogit._solvers.warm_start import discriminant
 from gdlogit._types import Floats
 
+LONG = 2000  # iterations, after which the penalty's bound is not worth waiting for
+
 
 class LBFGS(CertifiedMethod):
     name = "L-BFGS"
@@ -128,7 +130,9 @@ class LBFGS(CertifiedMethod):
         self.has_gained(gap)
         if model.stride > 1 and self.idle > 2:
             self.ladder.climb(point)
-        return StopReason.STALLED if self.is_stuck(point) else self.suspect(point)
+        if self.is_stuck(point):
+            return StopReason.STALLED
+        return self.suspect(point) if gap * slack <= FLAT else None
 
     def judge_by_penalty(self, model: Diagonal, point: Point, gap: float) -> StopReason | None:
         objective, target, count = self.objective, self.target(point), len(self.values)
@@ -145,7 +149,7 @@ class LBFGS(CertifiedMethod):
         # No proof is in reach. Demand a wide margin, and that the last fifth of the way, in which
         # a hidden slope would have shown itself, gained next to nothing.
         gained = self.values[max(count - 1 - max(10, count // 5), 0)] - point.value
-        margin = 1e-3 if bound == math.inf else 1e-12
+        margin = 1e-3 if bound == math.inf or count > LONG else 1e-12
         if gap > margin * target or gained > max(target / 10, 1e-13 * point.value):
             return None
         self.ladder.renew(point)

@@ -51,7 +51,7 @@ class Newton(CertifiedMethod):
             self.trusted = distrust <= 0.05
             if not self.goal.finite and self.gap <= target:
                 return StopReason.CONVERGED
-            if distrust > 0.5 and (reason := self.suspect(point)):
+            if distrust > 0.5 and self.gap <= FLAT and (reason := self.suspect(point)):
                 return reason
             close = distrust <= 0.5 and 2 * self.gap <= target
         close = close or (self.trusted and self.gap <= target)
