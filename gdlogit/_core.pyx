@@ -366,11 +366,12 @@ cdef class Rows:
         cdef bint both = width == 2 and batch.classes == 1 and output != SCORE
         cdef bint fits = out.shape[0] >= stop and (both or width == batch.classes)
         require(fits, "out has the wrong shape")
-        tile.scores_only = True
+        cdef bint near = self.tile_size >= LANES and is_near(batch.blocks, self.tile_size)
+        tile.prefetch_all = batch.n_blocks > 1 or not near
         with nogil:
             while advance(&tile, self.tile_size, stop, stride):
                 score_tile(&batch, &tile, point, batch.offset)
-                check = check + predict_tile(&batch, tile.count, output, both)
+                check = check + predict_tile(&batch, &tile, output, both)
                 write_tile(&batch, tile.count, width, &out[tile.start, 0])
         return total(check) == 0
 
@@ -404,7 +405,7 @@ cdef class Rows:
         cdef double* change = pad(arena, &batch, move)
         cdef vec most = splat(0)
         cdef Py_ssize_t k, v, i
-        tile.scores_only = True
+        tile.prefetch_all = True
         with nogil:
             while advance(&tile, self.tile_size, stop, stride):
                 score_tile(&batch, &tile, point, batch.offset)

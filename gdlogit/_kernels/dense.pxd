@@ -22,7 +22,7 @@ from gdlogit._kernels.tile cimport (
 
 cdef enum:
     ABREAST = 3 + LANES // 8  # as many classes as have their sums of 4 lines in registers
-    NEAR = 13_000  # bytes of a tile, such that L1 holds two
+    NEAR = 13_000  # bytes
 
 cdef struct Kind:
     Product product
@@ -36,9 +36,14 @@ cdef struct Lines:
     const void* coming  # goes from memory to L2 meanwhile
     const void* next  # goes on to L1, if there is room
     Py_ssize_t pitch, half  # from line to line, and to the second half of what is coming
-    bint last  # whether no other product of this tile follows
+    bint last  # whether the second half falls to this product
     const double* centre  # runs along a row, but has one value for each column
     Py_ssize_t along, across  # from class to class, in the vectors along the lines and across them
+
+
+cdef inline bint is_near(const Columns* block, Py_ssize_t rows) noexcept nogil:
+    """Whether L1 holds two tiles of so many rows."""
+    return block.format == DENSE_ROWS and rows * block.pitch * (4 if block.single else 8) <= NEAR
 
 
 cdef inline void prefetch_half(const real* coming, const Lines* lines, Py_ssize_t j) noexcept nogil:
@@ -157,10 +162,9 @@ cdef inline void multiply_lines(
     cdef Lines lines
     cdef double centres[8]  # a local copy stays in registers
     cdef Py_ssize_t pitch = block.pitch
-    cdef bint fits = tile.count * pitch * <Py_ssize_t>sizeof(real) <= NEAR
     cdef int line
     lines.kind, lines.count, lines.pitch = kind, count, pitch
-    lines.last = kind.product != SCORES or tile.scores_only
+    lines.last = kind.product != SCORES or tile.prefetch_all
     lines.centre = block.centre if kind.by_rows else &centres[0]
     lines.along = classes.pitch if kind.by_rows else classes.room
     lines.across = classes.room if kind.by_rows else classes.pitch
@@ -173,7 +177,7 @@ cdef inline void multiply_lines(
     if kind.by_rows:
         lines.coming = X + tile.ahead * pitch + (first * pitch >> 1)
         lines.half = tile.count * pitch >> 1
-        lines.next = X + (first + tile.count) * pitch if fits else NULL
+        lines.next = X + (first + tile.count) * pitch if is_near(block, tile.count) else NULL
     else:
         lines.coming, lines.half = X + tile.ahead + first * pitch, tile.count >> 1
 
@@ -226,6 +230,16 @@ cdef inline void multiply_dense(
         multiply_centred(X, block, tile, classes, by_rows, by_row, by_column)
     else:
         multiply_centred(X, block, tile, classes, by_columns, by_row, by_column)
+
+
+cdef inline void prefetch_rest(const Columns* block, const Tile* tile, Py_ssize_t i) noexcept nogil:
+    """What the gradient would prefetch during one vector of rows, for a pass that has none."""
+    cdef Py_ssize_t size = block.pitch * (4 if block.single else 8), k
+    cdef const char* X = <const char*>block.values + tile.start * size
+    for k in range((LANES * size + 127) // 128):
+        prefetch(X + (tile.ahead + (tile.count + i) // 2) * size + 64 * k)
+    for k in range((LANES * size + 63) // 64):
+        prefetch_near(X + (tile.count + i) * size + 64 * k)
 
 
 cdef inline void unpack_dense(

@@ -1,5 +1,6 @@
 # Predictions, made from a tile of scores while it is in cache.
 
+from gdlogit._kernels.dense cimport is_near, prefetch_rest
 from gdlogit._kernels.links cimport Chances, chances, cross_entropy
 from gdlogit._kernels.softmax cimport normalise
 
@@ -26,28 +27,30 @@ cdef inline void predict_vector(
 
 
 cdef inline vec predict_vectors(
-    Batch batch, Py_ssize_t count, Output output, bint both
+    Batch batch, const Tile* tile, Output output, bint both
 ) noexcept nogil:
     cdef vec check = splat(0)
-    cdef Py_ssize_t v, k, i
+    cdef Py_ssize_t count = tile.count, v, k, i
     for v in range(vectors(count)):
         i = v * LANES
         for k in range(batch.classes):
             check = check + 0.0 * load_doubles(batch.z + k * batch.room + i, count - i)
         if output != SCORE:
             predict_vector(&batch, batch.z + i, output, both)
+        if not tile.prefetch_all:
+            prefetch_rest(batch.blocks, tile, i)
     return check
 
 
 cdef vec predict_tile(
-    const Batch* batch, Py_ssize_t count, Output output, bint both
+    const Batch* batch, const Tile* tile, Output output, bint both
 ) noexcept nogil:
     """Replace the scores by the output. Returns zeros, or NaN if some score is not finite."""
     cdef Batch logit = batch[0]
     if batch.classes > 1 or batch.link != LOGIT or output != PROBABILITY:
-        return predict_vectors(batch[0], count, output, both)
+        return predict_vectors(batch[0], tile, output, both)
     logit.classes, logit.link = 1, LOGIT  # as constants, for a loop without branches
-    return predict_vectors(logit, count, PROBABILITY, both)
+    return predict_vectors(logit, tile, PROBABILITY, both)
 
 
 cdef inline void write_tile(

@@ -25,7 +25,7 @@ cdef struct Tile:
     Py_ssize_t start, count
     Py_ssize_t ahead  # the tile to prefetch starts this much later
     const Py_ssize_t* order  # the row at each position; NULL for the rows as they come
-    bint scores_only
+    bint prefetch_all  # during the scores, since nothing later will prefetch the second half
 
 cdef struct Classes:
     Py_ssize_t count
