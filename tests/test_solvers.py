@@ -265,3 +265,10 @@ def test_a_loose_tolerance_takes_no_more_passes(solver):
     X, y = data((200_000, 20))
     passes = [gdlogit.fit(X, y, solver=solver, tol=tol).n_passes for tol in (1e-2, 1e-3, 1e-8)]
     assert passes == sorted(passes)
+
+
+@pytest.mark.parametrize("options", [{}, {"intercept": False}, {"link": "probit"}], ids=str)
+def test_documents_of_very_different_lengths(options):
+    X, y = text(40_000, 5000, per_row=30)
+    X.data *= np.random.default_rng(0).random(X.nnz) < np.linspace(0.1, 1, X.nnz)
+    assert_optimal(gdlogit.fit(X, y, C=0.1, **options), X, y, C=0.1, **options)

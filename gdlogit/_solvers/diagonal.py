@@ -7,10 +7,13 @@ from operator import methodcaller
 
 import numpy as np
 
+from gdlogit._data.memory import InMemory
 from gdlogit._data.source import DIAGONAL, HESSIAN, TAMED
 from gdlogit._objective import Objective, Point
 from gdlogit._runtime.dispatch import core
 from gdlogit._types import Flags, Floats
+
+SAMPLED = 2000  # rows that show the curvature along one direction
 
 
 def penalty_bound(objective: Objective, point: Point, mean: Floats, total: Floats) -> float:
@@ -55,7 +58,8 @@ def _above_lasso(curvature: Floats, objective: Objective, point: Point) -> Float
     if not objective.penalty.has_lasso:
         return curvature
     pull = np.minimum(objective.penalty.lasso, 1e140)
-    return np.maximum(curvature, pull * pull / (20 * point.value))
+    floored: Floats = np.maximum(curvature, pull * pull / (20 * point.value))
+    return floored
 
 
 class Diagonal:
@@ -68,7 +72,7 @@ class Diagonal:
         first, second = self.objective.diagonal(anchor.theta) if known is None else known
         if not second.max() < 1e280 or second.min(initial=1, where=second > 0) < 1e-280:
             objective.source.moments()  # raises if a column is to blame
-        self.total = np.maximum(first[:, :1], 1e-200)
+        self.first, self.total = first, np.maximum(first[:, :1], 1e-200)
         self.mean = first / self.total if objective.intercept else np.zeros_like(first)
         self.mean[:, 0] = 0
         # A term without curvature of its own is given a little, in proportion to its gradient.
@@ -101,6 +105,49 @@ class Diagonal:
     def _centred(self, gradient: Floats) -> Floats:
         centred: Floats = gradient - gradient[:, :1] * self.mean
         return centred
+
+
+class Deflated(Diagonal):
+    """For sparse rows, whose columns all rise with a row's length, as words do with a document's.
+
+    That makes one direction far stiffer than the diagonal has it. A sample says by how much.
+    """
+
+    def __init__(self, objective: Objective, anchor: Point) -> None:
+        super().__init__(objective, anchor)
+        self.v = v = self.first / self.total * self.inverse
+        v[0, 0] = 0
+        self.lift = core.inner(self.mean, v)  # which the intercept takes back
+        self.ridge = core.inner(v, objective.penalty.ridge * v)
+        self.modelled = core.inner(v, self.variance * v)
+        self.actual = self._curvature_along_v() if self.modelled > 1e-200 else 0.0
+
+    def _curvature_along_v(self) -> float:
+        """Of the rows, from a move that changes their scores by about 0.01."""
+        length, theta = 0.01 * math.sqrt(self.total.item() / self.modelled), self.anchor.theta
+        move = length * self.v
+        move[0, 0] = -length * self.lift
+        sample = self.objective.sample(self.objective.source.design.n_rows // SAMPLED)
+        change = sample.at(theta + move).gradient - sample.at(theta).gradient
+        return core.inner(change, move) / length / length - self.ridge
+
+    def solve(self, gradient: Floats) -> Floats:
+        step = super().solve(gradient)
+        if self.actual > self.modelled:
+            slope = core.inner(self.v, gradient) - gradient.item(0) * self.lift
+            modelled, actual = (self.share * c + self.ridge for c in (self.modelled, self.actual))
+            excess = slope / modelled - slope / actual
+            core.add_multiple(step, -excess, self.v)
+            step[0, 0] += excess * self.lift
+        return step
+
+
+def can_deflate(objective: Objective) -> bool:
+    source = objective.source
+    if not isinstance(source, InMemory) or source.design.banded or source.stride > 1:
+        return False
+    plain = objective.classes == 1 and objective.convex and not objective.penalty.has_lasso
+    return plain and source.design.sparse and source.design.n_rows >= 16 * SAMPLED
 
 
 class SharedGram(Diagonal):

@@ -45,7 +45,7 @@ class Recorder:
         self.progress = progress
         self.units, self.keep_path = units, keep_path
         self.penalty, self.total_weight = objective.penalty, objective.total_weight
-        self.capacity = min(max(2, 1_000_000 // objective.size), 1000)
+        self.capacity = min(max(2, 2_000_000 // objective.size), 1000)
         self.pending: list[tuple[Floats, float, Floats]] = []
         self.converted: list[History] = []
         self.previous: Floats | None = None

@@ -10,7 +10,7 @@ import math
 
 from gdlogit._data.source import HESSIAN, RUN
 from gdlogit._objective import Objective, Point
-from gdlogit._solvers.diagonal import Diagonal, SharedGram, TwoLevel
+from gdlogit._solvers.diagonal import Deflated, Diagonal, SharedGram, TwoLevel, can_deflate
 from gdlogit._solvers.hessian import Hessian, hessian_cost
 from gdlogit._solvers.proximal import quadratic_model
 
@@ -54,7 +54,7 @@ class Ladder:
         """The same rung, at this point."""
         objective, self.gaps = self.objective, []
         if self.cheap_kind is Diagonal:
-            self.metric = Diagonal(objective, point)
+            self.metric = (Deflated if can_deflate(objective) else Diagonal)(objective, point)
         elif self.cheap_kind is not None:
             stride = self.sample_stride(12 * objective.shape[1], 4 * objective.cost())
             self.metric = self.cheap_kind(objective, point, stride)
