@@ -437,6 +437,9 @@ def test_rows_that_move_together_stay_paired(frame):
     expected = gdlogit.fit(frame[["a", "b"]], frame.y)
     table = chunked(frame.to_numpy()).map_blocks(restless, meta=np.empty((0, 0)))
     assert_allclose(gdlogit.fit(table[:, :2], table[:, 2]).params, expected.params, atol=1e-6)
+    sides = table[:, :2], table[:, 2]
+    in_one_layer = [da.Array(dict(a.dask), a.name, a.chunks, meta=a._meta) for a in sides]
+    assert_allclose(gdlogit.fit(*in_one_layer).params, expected.params, atol=1e-6)
     moving = dd.from_pandas(frame, 4).map_partitions(restless, meta=frame[:0])
     result = gdlogit.fit(moving[["a", "b"]], moving.y)
     assert_same(result, expected)

@@ -26,7 +26,7 @@ class Mark:
 
     @classmethod
     def of(cls, rows: Rows, tied: bool) -> Mark:
-        """Unless the values are `tied`, by a step that they share, they cannot move together."""
+        """`tied` values may come from one computation, whose rows could move all together."""
         X, column = rows["X"], 0
         if _is_numeric(X, 2):
             column = int(_few_rows(X).std(axis=0).argmax())

@@ -172,8 +172,8 @@ class _Report:
 
 
 def _is_alone(value: Any) -> bool:
-    """Whether it is made from no other collection, as a persisted array is."""
-    return isinstance(value, dask.array.Array) and len(value.dask.layers) == 1
+    """Whether its graph holds nothing but its own chunks, as a persisted array's does."""
+    return isinstance(value, dask.array.Array) and len(value.dask) == value.npartitions
 
 
 def _paired(pieces: tuple[Rows, ...]) -> tuple[Rows, int]:
