@@ -19,6 +19,7 @@ def newton_steps(
     threshold: float,
     flat: float,
     tol: float,
+    limit: int,
 ) -> tuple[list[tuple[Floats, float, float, Floats, Floats | None]], int]: ...
 def descend_coordinates(
     H: Floats, lasso: Floats, x: Floats, slope: Floats, tolerance: float, sweeps: int

@@ -178,6 +178,14 @@ def test_a_random_fit_is_the_optimum(seed):
     case.check()
 
 
+def test_a_weak_lasso_on_nearly_separated_text():
+    """It takes thousands of iterations. The optimum is the oracle's, which needs a minute."""
+    case = Case(900109)
+    result = gdlogit.fit(case.X, case.y, **case.options)
+    assert result.converged
+    assert_allclose(result.objective, 722.5057673948154, rtol=1e-8)
+
+
 @pytest.mark.skipif(not MINUTES, reason="GDLOGIT_MINUTES is not set")
 def test_the_long_run(capsys):
     end, failures = time.monotonic() + 60 * MINUTES, []

@@ -251,7 +251,7 @@ def test_a_relay_gives_the_same_bits_with_any_number_of_runners(core, layouts):
 def newton_steps(core, case, step, value=np.inf, terms=None):
     terms = terms or step.size
     ridge, skip = np.r_[0, np.full(terms - 1, 2.0)], np.zeros(terms, np.uint8)
-    return core.newton_steps(case.rows, 0 * step, step, value, ridge, skip, 1e-9, 1e-3, 1e-26)
+    return core.newton_steps(case.rows, 0 * step, step, value, ridge, skip, 1e-9, 1e-3, 1e-26, 99)
 
 
 @pytest.mark.parametrize("link", Link)

@@ -272,3 +272,13 @@ def test_documents_of_very_different_lengths(options):
     X, y = text(40_000, 5000, per_row=30)
     X.data *= np.random.default_rng(0).random(X.nnz) < np.linspace(0.1, 1, X.nnz)
     assert_optimal(gdlogit.fit(X, y, C=0.1, **options), X, y, C=0.1, **options)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_a_small_fit_that_is_cut_short_at_the_optimum_has_converged(seed):
+    X, y = data((200, 3), seed=seed)
+    full = gdlogit.fit(X, y)
+    result = gdlogit.fit(X, y, max_iter=full.n_iter - 1)  # the last step only polishes
+    assert result.n_iter == full.n_iter - 1
+    assert result.n_passes <= full.n_passes
+    assert_optimal(result, X, y)

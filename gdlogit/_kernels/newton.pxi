@@ -1,4 +1,4 @@
-# Whole Newton steps on a binary likelihood with a ridge. On a small problem, Python would take
+# Full Newton steps on a binary likelihood with a ridge. On a small problem, Python would take
 # longer between the passes than they do. These steps prove nothing: the solver judges their end.
 
 from libc.math cimport INFINITY, isfinite
@@ -7,8 +7,9 @@ from libc.math cimport INFINITY, isfinite
 def newton_steps(
     Rows rows not None, theta, step, double value, const double[::1] ridge not None,
     const unsigned char[::1] skip not None, double threshold, double flat, double tol,
+    Py_ssize_t limit,
 ):
-    """From theta + step on, while the objective falls and the promised gap falls fast.
+    """From theta + step on, for as long as the objective falls, and the promised gap fast.
 
     Returns a list of (theta, value, loss, gradient, Hessian of the loss), and the passes taken.
     Once the gap is under `flat` the Hessian is kept, and later ones are None.
@@ -46,5 +47,5 @@ def newton_steps(
             move[0, j] = -sums[1 + j]
         factor.substitute(&move[0, 0], False)
         gap = dot(&sums[1], &move[0, 0], n) / -2
-        if factor.n_weak or not tol * value < gap < last_gap / 4:
+        if passes >= limit or factor.n_weak or not tol * value < gap < last_gap / 4:
             return points, passes

@@ -54,7 +54,8 @@ def tamed_gap(objective: Objective, point: Point, total: Floats) -> float:
 
 
 def _above_lasso(curvature: Floats, objective: Objective, point: Point) -> Floats:
-    """A lasso still pulls where all rows are saturated, but cannot gain more than the objective."""
+    """A lasso still pulls where all rows are saturated. This floor keeps the gain that its pull
+    promises within ten times the objective, and so its step finite."""
     if not objective.penalty.has_lasso:
         return curvature
     pull = np.minimum(objective.penalty.lasso, 1e140)

@@ -67,6 +67,7 @@ class Goal:
 class Method(ABC):
     name: str
     max_iter = 1000
+    limit: int  # of the run in hand
     keep_path = False
     descends = True  # whether the last point is always the best one
 
@@ -128,7 +129,7 @@ def minimize(
     method: Method, point: Point, max_iter: int | None = None, recorder: Recorder | None = None
 ) -> Run:
     """Step until the method is done. With tol=0, take max_iter steps and keep the last point."""
-    limit = method.max_iter if max_iter is None else max_iter
+    method.limit = limit = method.max_iter if max_iter is None else max_iter
     blind = method.goal.tol == 0
     best, n_iter = point, 0
     if recorder:

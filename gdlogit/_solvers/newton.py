@@ -19,7 +19,7 @@ from gdlogit._solvers.warm_start import discriminant
 from gdlogit._types import Floats
 
 CHEAP = 2_000_000  # nanoseconds of one thread for a step: polishing then costs next to nothing
-BRIEF = 400_000  # likewise: one thread then takes the whole pass, and Python's share shows
+BRIEF = 400_000  # nanoseconds for a step, below which Python's share of it shows
 
 
 class Newton(CertifiedMethod):
@@ -72,7 +72,7 @@ class Newton(CertifiedMethod):
         return self.advance(point, NOTHING if needless else HESSIAN)
 
     def is_on_track(self) -> bool:
-        """Steps with a Hessian of their own need no look. One that others keep must be trusted."""
+        """Whether to take the next native step. If it reuses a Hessian, that must be trusted."""
         return bool(self.ahead) and (self.trusted or self.ahead[0].hessian is not None)
 
     def native_steps(self, point: Point) -> list[Point]:
@@ -93,6 +93,7 @@ class Newton(CertifiedMethod):
             DOUBTFUL,
             FLAT,
             self.fine_tol / 2,
+            min(self.limit, self.max_iter),
         )
         source.count_pass(passes)
         return list(starmap(Point, steps))
