@@ -45,6 +45,8 @@ cdef class Leg:
         cdef const Py_ssize_t* order = self.order + start
         cdef Py_ssize_t b, count = min(self.size, self.length - start)
         self.start, self.count = start, count
+        for b in range(count):  # these then arrive while the rows do
+            prefetch(whole.label + order[b])
         for b in range(whole.n_blocks):
             copy = self.batch.blocks + b
             if copy.format == DENSE_ROWS:
