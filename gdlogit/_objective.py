@@ -61,6 +61,10 @@ class Objective:
         """The objective of some terms while the others are 0, given a source of their columns."""
         return Objective(source, self.loss, self.penalty.terms(terms), self.intercept)
 
+    def is_smooth_binary(self) -> bool:
+        """Whether it is a likelihood of two classes, with at most a ridge."""
+        return self.classes == 1 and self.convex and not self.penalty.has_lasso
+
     def cost(self, extra: int = NOTHING) -> float:
         return self.source.cost(self.classes, extra)
 

@@ -52,10 +52,10 @@ def predict_rows(
 ) -> bool:
     """Fill `out` from the scores offset + [1, X] theta', and return whether those are finite."""
     blocks = [block.native for block in design.blocks]
-    if design.n_rows == 1 and not design.banded:  # a server's call, where microseconds count
-        rows = core.Rows(blocks, 1, link, None, None, None, offset)
+    one_row = design.n_rows == 1 and not design.banded  # a server's call, where microseconds count
+    rows = core.Rows(blocks, 1 if one_row else design.tile_size(), link, None, None, None, offset)
+    if one_row:
         return rows.scores(theta, out, output, 1, 0, 1)
-    rows = core.Rows(blocks, design.tile_size(), link, None, None, None, offset)
     chunks = split_rows(design, stride, pass_cost(design, len(theta)) / stride, 0)
     kernel = partial(rows.scores, theta, out, output, stride)
     return bool(reduce_chunks(kernel, chunks, and_, n_threads))

@@ -69,7 +69,7 @@ cdef inline void prefetch_row(const Columns* block, Py_ssize_t row) noexcept nog
 
 
 cdef double pack_column(const double* values, uint32_t* words) noexcept nogil:
-    """The same for the SPAN values of one column."""
+    """Pack the SPAN values of one column, and return their largest size."""
     cdef vec tops = splat(0)
     cdef double top = 0
     cdef Py_ssize_t i

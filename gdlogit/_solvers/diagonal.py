@@ -7,6 +7,7 @@ from operator import methodcaller
 
 import numpy as np
 
+from gdlogit._data.design import LARGEST
 from gdlogit._data.memory import InMemory
 from gdlogit._data.source import DIAGONAL, HESSIAN, TAMED
 from gdlogit._objective import Objective, Point
@@ -58,7 +59,7 @@ def _above_lasso(curvature: Floats, objective: Objective, point: Point) -> Float
     promises within ten times the objective, and so its step finite."""
     if not objective.penalty.has_lasso:
         return curvature
-    pull = np.minimum(objective.penalty.lasso, 1e140)
+    pull = np.minimum(objective.penalty.lasso, LARGEST)
     floored: Floats = np.maximum(curvature, pull * pull / (20 * point.value))
     return floored
 
@@ -147,7 +148,7 @@ def can_deflate(objective: Objective) -> bool:
     source = objective.source
     if not isinstance(source, InMemory) or source.design.banded or source.stride > 1:
         return False
-    plain = objective.classes == 1 and objective.convex and not objective.penalty.has_lasso
+    plain = objective.is_smooth_binary()
     return plain and source.design.sparse and source.design.n_rows >= 16 * SAMPLED
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from gdlogit._data.source import DIAGONAL, NOTHING
 from gdlogit._objective import Objective, Point
 from gdlogit._solvers.certified import FLAT, CertifiedMethod
-from gdlogit._solvers.diagonal import Deflated, Diagonal, tamed_gap
+from gdlogit._solvers.diagonal import Diagonal, tamed_gap
 from gdlogit._solvers.hessian import Hessian
 from gdlogit._solvers.ladder import Ladder
 from gdlogit._solvers.loop import ROUNDING, Goal, Method, StopReason
@@ -68,12 +68,11 @@ class LBFGS(CertifiedMethod):
 
     def aim(self, point: Point) -> float:
         """Set the direction, and return the decrease that it promises."""
-        metric = self.ladder.metric
-        plain = type(metric) in (Diagonal, Deflated)
+        metric, diagonal = self.ladder.metric, self.ladder.cheap_kind is Diagonal
         if metric is not self.metric:
-            old = self.secant if plain and type(metric) is type(self.metric) else None
+            old = self.secant if diagonal and type(metric) is type(self.metric) else None
             self.metric, self.secant = metric, secant_model(self.objective, metric, old)
-        if plain and isinstance(metric, Diagonal):
+        if diagonal and isinstance(metric, Diagonal):
             metric.follow(point)
         self.direction, gap = self.secant.step(point)
         self.ladder.gaps.append(gap)

@@ -79,7 +79,7 @@ class Newton(CertifiedMethod):
         objective, source, rank = self.objective, self.objective.source, self.objective.rank
         if type(source) is not InMemory or source.stride > 1 or source.design.banded:
             return []
-        plain = objective.classes == 1 and objective.convex and not objective.penalty.has_lasso
+        plain = objective.is_smooth_binary()
         regular = self.model.sound and not rank.examined and self.gap > FLAT
         if not (plain and regular and self.cost < BRIEF and self.goal.tol and not self.goal.rough):
             return []

@@ -83,6 +83,9 @@ class Partitions:
     def _is_one_frame(self) -> bool:
         return not self.aligned and len(self.pieces) == 1 and is_frame(self.given["X"])
 
+    def _is_tied(self) -> bool:
+        return not all(map(_is_alone, self.given.values()))
+
     def _of(self, pieces: list[Pieces]) -> Partitions:
         other = copy.copy(self)
         other.pieces = pieces
@@ -109,14 +112,10 @@ class Partitions:
         """
         token, lengths = uuid.uuid4().hex, dict(enumerate(self.lengths or ()))
         marks = dict(enumerate(self.marks or ())) if len(self.pieces) > 1 else {}
-        marker = partial(Mark.of, tied=not all(map(_is_alone, self.given.values())))
+        marker = partial(Mark.of, tied=self._is_tied()) if mark else None
         level = self._tasks(
             f"gdlogit-pass-{token}",
-            lambda k: (
-                partial(_report, kernel, marker if mark else None, marks.get(k)),
-                k,
-                lengths.get(k),
-            ),
+            lambda k: (partial(_report, kernel, marker, marks.get(k)), k, lengths.get(k)),
         )
         layer = dict(level)
         while len(level) > FAN_IN:
