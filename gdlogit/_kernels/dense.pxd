@@ -7,7 +7,8 @@ constant once these functions are inlined, so each case compiles to a loop witho
 Several classes go abreast, so that each value loaded serves them all.
 
 Memory is the bottleneck and must never idle: while computing the scores we prefetch the first
-half of the next tile's rows, and while computing the gradient the second half.
+half of a tile's worth of lines, and while computing the gradient the second half. Columns are
+fetched only a little ahead of their turn, since a wide tile of them is more than L2 holds.
 """
 
 from libc.float cimport DBL_MAX
@@ -22,7 +23,8 @@ from gdlogit._kernels.tile cimport (
 
 cdef enum:
     ABREAST = 3 + LANES // 8  # as many classes as have their sums of 4 lines in registers
-    NEAR = 13_000  # bytes
+    NEAR = 16_384  # bytes
+    LEAD = 24  # columns
 
 cdef struct Kind:
     Product product
@@ -46,18 +48,24 @@ cdef inline bint is_near(const Columns* block, Py_ssize_t rows) noexcept nogil:
     return block.format == DENSE_ROWS and rows * block.pitch * (4 if block.single else 8) <= NEAR
 
 
+cdef inline Py_ssize_t place_of(
+    const Columns* block, const Tile* tile, Py_ssize_t j
+) noexcept nogil:
+    """Where a column of the tile begins. Those past the last belong to the next tile."""
+    return j * block.pitch if j < block.width else (j - block.width) * block.pitch + tile.ahead
+
+
 cdef inline void prefetch_half(const real* coming, const Lines* lines, Py_ssize_t j) noexcept nogil:
     """Half as much as one vector of each line holds."""
     cdef int span = 64 // sizeof(real), k
     if lines.kind.by_rows:  # the rows to come are one stretch of memory
         for k in range((lines.count * LANES // 2 + span - 1) // span):
             prefetch(coming + (lines.count * j >> 1) + k * span)
-    elif span == LANES or lines.count == 1:  # each column at half pace
-        for k in range(lines.count):
-            prefetch(coming + k * lines.pitch + (j >> 1))
-    else:  # vectors are short, so the odd and the even columns take turns
+    elif lines.count == 1:
+        prefetch(coming + (j >> 1))
+    else:
         for k in range(lines.count // 2):
-            prefetch(coming + (2 * k + (j & LANES > 0)) * lines.pitch + (j >> 1))
+            prefetch(coming + k * lines.pitch + j)
 
 
 cdef inline void look_ahead(const real* _, const Lines* lines, Py_ssize_t j) noexcept nogil:
@@ -161,7 +169,7 @@ cdef inline void multiply_lines(
     """The lines from `first` on, while prefetching their share of the next tile."""
     cdef Lines lines
     cdef double centres[8]  # a local copy stays in registers
-    cdef Py_ssize_t pitch = block.pitch
+    cdef Py_ssize_t pitch = block.pitch, middle, column
     cdef int line
     lines.kind, lines.count, lines.pitch = kind, count, pitch
     lines.last = kind.product != SCORES or tile.prefetch_all
@@ -178,8 +186,13 @@ cdef inline void multiply_lines(
         lines.coming = X + tile.ahead * pitch + (first * pitch >> 1)
         lines.half = tile.count * pitch >> 1
         lines.next = X + (first + tile.count) * pitch if is_near(block, tile.count) else NULL
-    else:
+    elif count == 1:
         lines.coming, lines.half = X + tile.ahead + first * pitch, tile.count >> 1
+    else:
+        middle = block.width >> 1
+        column = middle + (first >> 1) + min(middle, <Py_ssize_t>LEAD)
+        lines.coming = X + place_of(block, tile, column)
+        lines.half = place_of(block, tile, column + middle) - place_of(block, tile, column)
 
     if kind.by_rows and kind.product == SCORES:
         add_dots(X, &lines, block.width, by_column, by_row + first)
