@@ -25,6 +25,7 @@ import numpy as np
 include "_kernels/arena.pxi"
 include "_kernels/blocks.pxi"
 include "_kernels/hessian.pxi"
+include "_kernels/centre.pxi"
 include "_kernels/algebra.pxi"
 include "_kernels/coordinate.pxi"
 include "_kernels/shuffle.pxi"
@@ -314,22 +315,33 @@ cdef class Rows:
         DIAGONAL adds [1, X]' h and [1, X * X]' h for the curvatures h, and TAMED the same for their
         squares. HESSIAN adds the upper triangle of a square matrix.
         """
+        cdef Py_ssize_t classes = theta.shape[0], n = classes * self.terms
+        require(classes > 0, "no such model")
+        require_shape(&self.batch, theta, classes)
+        result = np.zeros(1 + n + (n * n if extra == HESSIAN else 0 if extra == NOTHING else 2 * n))
+        cdef double[::1] out = result
+        self.add_up(&theta[0, 0], classes, loss, extra, stride, start, stop, &out[0])
+        return result
+
+    cdef int add_up(
+        self, const double* theta, Py_ssize_t classes, Loss loss, Extra extra,
+        Py_ssize_t stride, Py_ssize_t start, Py_ssize_t stop, double* out,
+    ) except -1:
         require(self.batch.label != NULL, "these rows have no outcomes")
         require(not (extra == HESSIAN and self.banded), "a Hessian needs CSR")
         cdef Py_ssize_t size = DEPTH if extra == HESSIAN else self.tile_size
         cdef Arena arena = Arena()
-        cdef Batch batch = self.open_batch(arena, theta.shape[0], loss, size)
+        cdef Batch batch = self.open_batch(arena, classes, loss, size)
         cdef Tile tile = self.open_tile(start, stop, stride)
-        cdef Py_ssize_t n = batch.classes * batch.terms, area = batch.classes * batch.pitch
-        cdef double* point = pad(arena, &batch, theta)
+        cdef Py_ssize_t area = classes * batch.pitch
         cdef bint diagonal = extra == DIAGONAL or extra == TAMED
+        cdef double* point = arena.zeros(area)
         cdef double* sums = arena.zeros(3 * area if diagonal else area)
-        cdef Gram gram = Gram(self, batch.classes) if extra == HESSIAN else None
+        cdef Gram gram = Gram(self, classes) if extra == HESSIAN else None
         cdef vec value = splat(0)
+        spread(&batch, theta, point)
         # Dense scores are free, since they only wait for rows that the gradient needs too.
-        batch.level = batch.blocks.format >= SPARSE_ROWS and is_level(theta)
-        result = np.zeros(1 + n + (n * n if extra == HESSIAN else 2 * n * diagonal))
-        cdef double[::1] out = result
+        batch.level = batch.blocks.format >= SPARSE_ROWS and is_level(&batch, theta)
         with nogil:
             while advance(&tile, size, stop, stride):
                 if loss == FLAT and extra == DIAGONAL:
@@ -344,10 +356,10 @@ cdef class Rows:
                 elif extra == HESSIAN:
                     gram.add(&batch, &tile)
             out[0] = total(value)
-            unpad(&batch, sums, batch.classes * (3 if diagonal else 1), &out[1])
+            unpad(&batch, sums, classes * (3 if diagonal else 1), out + 1)
             if extra == HESSIAN:
-                gram.write(&out[1 + n])
-        return result
+                gram.write(out + 1 + classes * batch.terms)
+        return 0
 
     def scores(
         self, const double[:, ::1] theta not None, double[:, ::1] out not None, Output output,
@@ -421,13 +433,22 @@ cdef class Rows:
         return max([lane(most, i) for i in range(LANES)])
 
 
-cdef bint is_level(const double[:, ::1] theta) noexcept:
+cdef bint is_level(const Batch* batch, const double* theta) noexcept:
     cdef Py_ssize_t k, j
-    for k in range(theta.shape[0]):
-        for j in range(1, theta.shape[1]):
-            if theta[k, j] != 0:
+    for k in range(batch.classes):
+        for j in range(1, batch.terms):
+            if theta[k * batch.terms + j] != 0:
                 return False
     return True
+
+
+cdef int require_shape(
+    const Batch* batch, const double[:, ::1] values, Py_ssize_t classes
+) except -1:
+    return require(
+        values is not None and values.shape[0] == classes and values.shape[1] == batch.terms,
+        "the parameters do not match the design",
+    )
 
 
 cdef double* pad(Arena arena, const Batch* batch, const double[:, ::1] values) except NULL:
@@ -438,14 +459,15 @@ cdef double* pad(Arena arena, const Batch* batch, const double[:, ::1] values) e
 
 
 cdef int pad_into(const Batch* batch, const double[:, ::1] values, double* out) except -1:
-    require(
-        values is not None and values.shape[0] == batch.classes and values.shape[1] == batch.terms,
-        "the parameters do not match the design",
-    )
-    cdef Py_ssize_t k
-    for k in range(batch.classes):
-        memcpy(out + k * batch.pitch + HEAD, &values[k, 0], batch.terms * sizeof(double))
+    require_shape(batch, values, batch.classes)
+    spread(batch, &values[0, 0], out)
     return 0
+
+
+cdef void spread(const Batch* batch, const double* values, double* out) noexcept nogil:
+    cdef Py_ssize_t k, n = batch.terms
+    for k in range(batch.classes):
+        memcpy(out + k * batch.pitch + HEAD, values + k * n, n * sizeof(double))
 
 
 cdef void unpad(const Batch* batch, const double* values, Py_ssize_t n, double* out) noexcept nogil:

@@ -5,6 +5,7 @@ import numpy as np
 from gdlogit._data.checks import listing
 from gdlogit._inference.separation import Separation
 from gdlogit._objective import Objective
+from gdlogit._runtime.dispatch import core
 from gdlogit._types import Flags, Floats
 
 
@@ -44,9 +45,9 @@ def separation(objective: Objective, found: Separation) -> str:
 
 def cancellation(objective: Objective, theta: Floats, centre: Floats) -> str | None:
     """The fit is made about the centre, but the intercept is reported at X = 0."""
-    shift = np.abs(theta[:, 1:] * centre)
-    if shift.sum() < 1e11:
+    if core.uncentre(theta.copy(), centre) < 1e11:
         return None
+    shift = np.abs(theta[:, 1:] * centre)
     return (
         f"The values of {_names(objective, [int(shift.max(axis=0).argmax()) + 1])} vary only in "
         "their last digits, so the intercept cannot be held accurately. Subtract the column's "

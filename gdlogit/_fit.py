@@ -146,7 +146,7 @@ def fit(
     CollinearityWarning
         If some columns are combinations of earlier ones.
     """
-    return _fit(**locals())
+    return _fit(dict(locals()))
 
 
 def fit_formula(formula: str, data: Any, **options: Any) -> Result:
@@ -177,25 +177,20 @@ def fit_formula(formula: str, data: Any, **options: Any) -> Result:
     if not parsed.intercept and options.get("intercept") is True:
         raise ValueError("the formula removes the intercept, but intercept=True")
     options = {"intercept": parsed.intercept} | options | by_name(data, named)
-    result = _fit(X, y, terms=parsed, **options)
+    result = _fit(options | {"X": X, "y": y, "terms": parsed})
     result.model.columns.update(named)
     if parsed.response.expression is None:
         result.model.columns["target"] = parsed.response.name
     return result
 
 
-def _fit(
-    X: Any,
-    y: Any,
-    C: Any = math.inf,
-    l1_ratio: float = 0.0,
-    firth: bool = False,
-    progress: bool | None = None,
-    **options: Any,
-) -> Result:
+def _fit(options: dict[str, Any]) -> Result:
+    """From some of the arguments of `fit`. A small fit would notice their passing as keywords."""
+    C, l1_ratio = options.pop("C", math.inf), options.pop("l1_ratio", 0.0)
+    firth, progress = options.pop("firth", False), options.pop("progress", None)
     plan, path, warnings = _take_plan(options), None, Warnings()
     with np.errstate(all="ignore"):  # solvers look at their sums instead
-        problem = pose(X, y, **options)
+        problem = pose(**options)
         problem.require_distinct_intercept()
         with OriginalRows(problem.source.kept), Progress(progress) as plan.progress:
             if isinstance(C, str) and C == "cv":

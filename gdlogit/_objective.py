@@ -30,7 +30,9 @@ class Point:
     diagonal: Floats | None = None  # likewise, as from Objective.diagonal
 
     def is_finite(self) -> bool:
-        return math.isfinite(self.value) and bool(np.isfinite(self.gradient).all())
+        g = self.gradient  # its square is the quick test, but may overflow
+        finite = math.isfinite(core.inner(g, g)) or bool(np.isfinite(g).all())
+        return finite and math.isfinite(self.value)
 
 
 class Objective:
@@ -44,6 +46,7 @@ class Objective:
         self.convex = loss is Loss.CROSS_ENTROPY
         self.steepness = STEEPNESS[source.link] * (1 if self.convex and self.classes == 1 else 2)
         self.rank = Rank(self.shape[1], intercept)  # full, until a Hessian casts doubt on that
+        self._costs: dict[int, float] = {}
 
     def sample(self, stride: int) -> Objective:
         if stride == self.source.stride:
@@ -66,16 +69,16 @@ class Objective:
         return self.classes == 1 and self.convex and not self.penalty.has_lasso
 
     def cost(self, extra: int = NOTHING) -> float:
-        return self.source.cost(self.classes, extra)
+        if extra not in self._costs:
+            self._costs[extra] = self.source.cost(self.classes, extra)
+        return self._costs[extra]
 
     def at(self, theta: Floats, extra: int = NOTHING) -> Point:
         sums = self.source.sums(theta, self.loss, extra)
         value = loss = sums.item(0)
         gradient = sums[1 : 1 + self.size].reshape(self.shape)
         if self.penalty.has_ridge:
-            pull = self.penalty.ridge * theta
-            gradient += pull
-            value += core.inner(pull, theta) / 2
+            value += core.add_ridge(gradient, self.penalty.ridge, theta)
         if self.penalty.has_lasso:
             value += float((self.penalty.lasso * np.abs(theta)).sum())
         if not self.intercept:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -24,8 +25,15 @@ class Penalty:
         self.has_ridge = bool(np.count_nonzero(ridge))
         self.has_lasso = bool(np.count_nonzero(lasso))
         self.active = self.has_ridge or self.has_lasso
-        self.free: Flags = ridge + lasso == 0
-        self.has_free_slopes = np.count_nonzero(self.free) > 1
+
+    @cached_property
+    def free(self) -> Flags:
+        free: Flags = self.ridge + self.lasso == 0
+        return free
+
+    @cached_property
+    def has_free_slopes(self) -> bool:
+        return bool(np.count_nonzero(self.free) > 1)
 
     def terms(self, chosen: Indices) -> Penalty:
         return Penalty(self.ridge[chosen], self.lasso[chosen])

@@ -75,7 +75,7 @@ class Rank:
     def _replace_doubtful(self, gram: Floats, test: _NullTest) -> bool:
         null = np.zeros_like(self.absent)
         null[list(self.null)] = True
-        factor = core.Cholesky(gram, self.skipped(null).view(np.uint8), 1e-7)
+        factor = core.Cholesky(gram, self.skipped(null), 1e-7)
         doubtful = np.flatnonzero(factor.weak)
         if not len(doubtful):
             return False

@@ -3,6 +3,7 @@
 import numpy as np
 
 from gdlogit._objective import Objective
+from gdlogit._runtime.dispatch import core
 from gdlogit._types import Array, Floats
 
 
@@ -12,18 +13,18 @@ class Units:
     def __init__(self, objective: Objective) -> None:
         self.centre = objective.source.design.centre
         self.shape = objective.shape
-        self.free = objective.penalty.free
+        self.penalty = objective.penalty
         self.first_term = 0 if objective.intercept else 1
         self.has_baseline = objective.classes > 1 and not objective.penalty.active
 
     def uncentred(self, theta: Floats) -> Floats:
         """Shaped like theta, but with the intercept at X = 0 and the classes as reported."""
         full = theta.copy()
-        full[..., 0] -= (theta[..., 1:] * self.centre).sum(axis=-1)
+        core.uncentre(full.reshape(-1, self.shape[1]), self.centre)
         if self.has_baseline:
             return full - full[..., :1, :]
         if self.shape[0] > 1:
-            full -= full.mean(axis=-2, keepdims=True) * self.free
+            full -= full.mean(axis=-2, keepdims=True) * self.penalty.free
         return full
 
     def reported(self, full: Array) -> Array:

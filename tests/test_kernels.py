@@ -248,36 +248,92 @@ def test_a_relay_gives_the_same_bits_with_any_number_of_runners(core, layouts):
         assert_array_equal(epoch_on(runners), alone)
 
 
-def newton_steps(core, case, step, value=np.inf, terms=None):
-    terms = terms or step.size
-    ridge, skip = np.r_[0, np.full(terms - 1, 2.0)], np.zeros(terms, np.uint8)
-    return core.newton_steps(case.rows, 0 * step, step, value, ridge, skip, 1e-9, 1e-3, 1e-26, 99)
+def newton_steps(core, case, start, terms=None, limit=99):
+    terms = terms or start.size
+    ridge, skip = np.r_[0, np.full(terms - 1, 2.0)], np.zeros(terms, np.bool_)
+    steps = core.NewtonSteps(case.rows, ridge, skip, 1e-9, 1e-3, 1e-13)
+    return steps, list(zip(*steps.take(start, 0, 1, 1e-26, limit), strict=True))
 
 
 @pytest.mark.parametrize("link", Link)
 def test_native_newton_steps_are_the_textbook_ones(core, link):
     case = Case(core, "F-f4-centred csr-f8-i4", n=300, p=3, link=link, given=["weight"])
     theta, ridge = 0.01 * case.theta, np.r_[0, np.full(6, 2.0)]
-    points, passes = newton_steps(core, case, theta)
-    assert passes == len(points) > 3
-    assert points[-1][-1] is None
-    for point in points:
+    assert len(newton_steps(core, case, theta, limit=2)[1]) == 3
+    steps, points = newton_steps(core, case, theta)
+    assert steps.n_passes == len(points) > max(3, steps.n_fresh)
+    for k, point in enumerate(points):
         loss, slope, curvature = case.terms(theta)
         gradient = slope.T @ case.A + ridge * theta
         expected = theta, loss.sum() + (ridge * theta**2).sum() / 2, loss.sum(), gradient
-        for pair in zip(point, expected, strict=False):
+        for pair in zip(point, expected, strict=True):
             close(*pair)
-        if point[-1] is not None:
+        if k < steps.n_fresh:
             H = case.A.T * curvature.ravel() @ case.A
-            close(point[-1], np.triu(H))
         theta = theta - np.linalg.solve(H + np.diag(ridge), gradient[0])
+    close(steps.hessian, np.triu(H))
     assert np.abs(gradient).max() < 1e-10
 
 
 def test_native_newton_steps_end_where_the_objective_rises(core):
     case = Case(core, p=3)
-    assert newton_steps(core, case, case.theta, value=1.0) == ([], 1)
-    assert newton_steps(core, case, np.nan * case.theta) == ([], 1)
+    saturated = np.array([[12.0, 0, 0, 0]])  # with so little curvature, the step overshoots
+    steps, points = newton_steps(core, case, saturated)
+    assert (len(points), steps.n_passes) == (1, 2)
+    close(steps.hessian, np.triu(case.A.T * case.terms(saturated)[2].ravel() @ case.A))
+    steps, points = newton_steps(core, case, np.nan * case.theta)
+    assert (points, steps.n_passes) == ([], 1)
+
+
+def test_the_first_step_is_stretched_into_the_linear_discriminant(core):
+    rng = np.random.default_rng(0)
+    y = np.arange(400) < 120
+    X = rng.standard_normal((400, 3)) + 0.5 * y[:, None]
+    A = np.c_[np.ones(400), X - X.mean(axis=0)]
+    means = np.array([A[~y, 1:].mean(axis=0), A[y, 1:].mean(axis=0)])
+    within = A[:, 1:] - means[y.astype(int)]
+    slopes = np.linalg.solve(within.T @ within / 400, means[1] - means[0])
+    theta, gradient = np.array([[np.log(0.3 / 0.7), 0, 0, 0]]), ((0.3 - y) @ A)[None]
+    step = -np.linalg.solve(0.21 * A.T @ A, gradient[0])[None]
+    core.stretch_step(step, theta, gradient, 244.0, 120, 400)
+    close(step[0], np.r_[-slopes @ means.mean(axis=0), slopes])
+
+
+@pytest.mark.parametrize("order", "CF")
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("n_rows", [1, 2, 3, 16, 29])
+def test_medians_are_taken_only_if_a_column_is_off_centre(core, order, dtype, n_rows):
+    rng = np.random.default_rng(n_rows)
+    for width in range(1, 19):
+        X = np.array(rng.standard_normal((40, width)), dtype, order=order)
+        chosen = rng.permutation(40)[:n_rows]
+        if n_rows > 3:
+            assert core.medians(core.DenseBlock(X, np.zeros(width)), chosen) is None
+        X[:, -1] += 100
+        medians = core.medians(core.DenseBlock(X, np.ones(width)), chosen)
+        assert_array_equal(medians, np.sort(X[chosen], axis=0)[n_rows // 2])
+
+
+@pytest.mark.parametrize("terms", range(1, 19))
+def test_the_ridge_and_the_centre_act_on_each_class(core, terms):
+    theta, gradient, (ridge, centre) = np.random.default_rng(terms).standard_normal((3, 2, terms))
+    expected = gradient + ridge * theta
+    close(core.add_ridge(gradient, ridge, theta), (ridge * theta**2).sum() / 2)
+    close(gradient, expected)
+    moved, shift = theta.copy(), theta[:, 1:] * centre[1:]
+    close(core.uncentre(moved, centre[1:]), np.abs(shift).sum())
+    close(moved, np.c_[theta[:, 0] - shift.sum(axis=1), theta[:, 1:]])
+
+
+@pytest.mark.parametrize("size", [1, 9, 70])
+def test_a_factor_with_a_ridge_gives_newtons_step(core, size):
+    rng = np.random.default_rng(size)
+    A, ridge, g = rng.standard_normal((size // 2, size)), 1 + rng.random(size), rng.random(size)
+    factor = core.Cholesky(np.triu(A.T @ A), np.zeros(size, np.bool_), 1e-9, ridge)
+    step, gap = factor.newton_step(g[None])
+    expected = -np.linalg.solve(A.T @ A + np.diag(ridge), g)
+    close(step[0], expected)
+    close(gap, -g @ expected / 2)
 
 
 @pytest.mark.parametrize("nesterov", [False, True])
@@ -384,7 +440,15 @@ REFUSED = [
     ("shuffled", lambda c: epoch(c, rows(c, None))),
     ("shuffled", lambda c: epoch(c, bands(c))),
     ("ridge", lambda c: newton_steps(c, Case(c, p=3), THETA[:, 1:], terms=3)),
-    ("step", lambda c: newton_steps(c, Case(c, p=3), THETA[:, 1:], terms=4)),
+    ("parameters", lambda c: newton_steps(c, Case(c, p=3), THETA[:, 1:], terms=4)),
+    ("shapes", lambda c: c.stretch_step(THETA.copy(), THETA, X, 1, 1, 2)),
+    ("ridge", lambda c: c.add_ridge(THETA.copy(), np.ones(3), THETA)),
+    ("ridge", lambda c: c.Cholesky(np.eye(3), np.zeros(3, np.bool_), 0, np.ones(2))),
+    ("match", lambda c: cholesky(c).newton_step(THETA)),
+    ("centre", lambda c: c.uncentre(THETA.copy(), np.ones(4))),
+    ("range", lambda c: c.medians(dense(c, X), np.array([10]))),
+    ("range", lambda c: c.medians(dense(c, X), np.array([-1]))),
+    ("a row", lambda c: c.medians(dense(c, X), np.arange(0))),
     ("square", lambda c: cholesky(c, (3, 2))),
     ("flag", lambda c: cholesky(c, flags=2)),
     ("match", lambda c: cholesky(c).solve(np.ones(4))),
@@ -444,7 +508,7 @@ def test_cholesky_leaves_out_skipped_and_dependent_terms(core):
     A[:, 5], A[:, 32], A[:, 69] = A[:, 0] - A[:, 4], 0, 1e6 * (A[:, 2] + A[:, 40])
     A[:, 50] = A[:, 33]  # which is skipped, so this one stays
     H, b, expected = A.T @ A, np.arange(70.0), np.zeros(70)
-    factor = core.Cholesky(H, skip.view(np.uint8), 1e-10)
+    factor = core.Cholesky(H, skip, 1e-10)
     assert (np.flatnonzero(factor.weak).tolist(), factor.n_weak) == (dependent, 3)
     kept = np.setdiff1d(np.flatnonzero(~skip), dependent)
     expected[kept] = np.linalg.solve(H[np.ix_(kept, kept)], b[kept])

@@ -29,10 +29,7 @@ class Dense:
         self.n_rows, self.width = X.shape
         self.entries = X.size
         self.centre = np.zeros(self.width) if centre is None else centre
-
-    @cached_property
-    def native(self) -> core.Block:
-        return core.DenseBlock(self.X, self.centre)
+        self.native = core.DenseBlock(X, self.centre)
 
     def tile_size(self) -> int:
         if self.X.strides[0] == self.X.itemsize:
@@ -43,12 +40,8 @@ class Dense:
 
     def typical(self, rows: Indices) -> Floats:
         """The medians of these rows. A mean would let one outlier cost the rest digits."""
-        values = self.X.take(rows, 0) if self.X.flags.c_contiguous else self.X[rows]
-        values.sort(axis=0)
-        median = values[len(rows) // 2]
-        if not np.count_nonzero(np.abs(median) > values[-2 % len(rows)] - values[1 % len(rows)]):
-            return self.centre
-        return np.array(median, np.float64)
+        medians = core.medians(self.native, rows)
+        return self.centre if medians is None else medians
 
     def about(self, centre: Floats) -> Dense:
         return self if centre is self.centre else Dense(self.X, np.ascontiguousarray(centre))

@@ -48,7 +48,8 @@ class Design(Layout):
 
     def centred(self, rows: Indices) -> Design:
         """About the typical values of these rows, in the columns that need it."""
-        return Design([block.about(block.typical(rows)) for block in self.blocks], self.names)
+        blocks = [block.about(block.typical(rows)) for block in self.blocks]
+        return self if blocks == self.blocks else Design(blocks, self.names)
 
     def about(self, centre: Floats) -> Design:
         parts = np.split(centre, np.cumsum([block.width for block in self.blocks[:-1]], dtype=int))

@@ -30,7 +30,7 @@ def arranged(classes: Array, declared: list[Any] | None, event: Any) -> Array:
 def class_codes(labels: Array, classes: Array) -> Array:
     """In int32. A label that occurs only with weight 0 lands on a neighbour, which is harmless."""
     if len(classes) <= 2:
-        is_event = labels == classes[1:] if len(classes) == 2 else np.zeros(len(labels))
+        is_event = labels == classes[1, ...] if len(classes) == 2 else np.zeros(len(labels))
         return np.asarray(is_event, np.int32)
     order = np.argsort(classes).astype(np.int32)
     ordered = classes[order]

@@ -24,15 +24,18 @@ from gdlogit._runtime.threads import Chunk, reduce_chunks
 from gdlogit._types import Array, Floats, Indices
 
 T = TypeVar("T")
+LEAST_CHUNK = 200_000  # nanoseconds
 
 
 def split_rows(design: Design, stride: int, cost: float, output_size: int) -> list[Chunk]:
     """Chunks of whole tiles: enough to balance threads and to let Ctrl-C in, but each worth a
     call and the adding up of its output."""
-    worthwhile = 200_000 + min(45 * output_size, 3_000_000 + 12 * output_size)
+    n_rows = design.n_rows
+    if cost < 2 * LEAST_CHUNK:
+        return [(0, n_rows)]
+    worthwhile = LEAST_CHUNK + min(45 * output_size, 3_000_000 + 12 * output_size)
     each = max(worthwhile, min(cost / 48, 50_000_000))
     count = int(cost / each) // 2 * 2
-    n_rows = design.n_rows
     if not count:
         return [(0, n_rows)]
     unit = design.tile_size() if stride == 1 else RUN * stride

@@ -38,7 +38,7 @@ def pass_cost(design: Layout, classes: int, extra: int = NOTHING) -> float:
     packed = (entries - design.scattered) * (0.3 if classes == 1 else 0.15)
     cost = classes * (3 * n + packed + 1.4 * design.scattered)
     if extra == HESSIAN:
-        pairs, row, terms = classes * (classes + 1) / 2, entries / max(n, 1) + 1, design.width + 1
+        pairs, row, terms = classes * (classes + 1) / 2, entries / (n or 1) + 1, design.width + 1
         spelt_out = math.inf if design.sparse else (terms + 20) * terms / 50
         return cost + pairs * n * min(row * row, spelt_out)
     return cost * (1 if extra == NOTHING else 2)

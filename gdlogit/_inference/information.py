@@ -34,9 +34,7 @@ class Information:
             self.remainders = np.array([*rank.remainders.values()]).reshape(-1, theta.shape[1])
             upper = self.source.total(partial(_information, theta, observed, self.remainders))
             skip = np.tile(rank.skipped(rank.aliased(objective.penalty.free)), len(theta))
-            factor = core.Cholesky(
-                upper, skip.view(np.uint8), VANISHED if rank.examined else DOUBTFUL
-            )
+            factor = core.Cholesky(upper, skip, VANISHED if rank.examined else DOUBTFUL)
             if rank.examined or not factor.n_weak:
                 break
             rank.examine(self.source)

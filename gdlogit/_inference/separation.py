@@ -147,8 +147,7 @@ def _pins_everything(source: Source, held: Rule, free: Flags) -> bool:
 
     if free.shape[1] > MOST_TERMS:
         return False
-    skip = np.array(~free.any(axis=0), np.uint8)
-    return not core.Cholesky(over_margins(source, gram), skip, 1e-8).n_weak
+    return not core.Cholesky(over_margins(source, gram), ~free.any(axis=0), 1e-8).n_weak
 
 
 class _Subspace:

@@ -8,7 +8,7 @@ from gdlogit._kernels.simd cimport axpy, dot
 
 @cython.final
 cdef class Cholesky:
-    """H = U'U from the upper triangle of H, leaving out the terms in `skip`.
+    """H + diag(ridge) = U'U from the upper triangle of H, leaving out the terms in `skip`.
 
     A term whose pivot is under `threshold` times its diagonal depends on the earlier ones. It is
     left out too and marked in `weak`, so that of collinear terms the later ones go.
@@ -18,33 +18,58 @@ cdef class Cholesky:
     cdef Py_ssize_t size, pitch
     cdef double* U
     cdef double* inverse  # of each diagonal entry of U; 0 for a term left out
-    cdef readonly object weak
+    cdef unsigned char* is_weak
     cdef readonly Py_ssize_t n_weak
 
-    def __cinit__(
+    def __init__(
         self, const double[:, ::1] H not None, const unsigned char[::1] skip not None,
-        double threshold,
+        double threshold, const double[::1] ridge=None,
     ):
-        cdef Py_ssize_t n = H.shape[0], i, j, start = 0, stop
+        cdef Py_ssize_t n = H.shape[0]
         require(H.shape[1] == n == skip.shape[0], "H must be square, with a flag for each term")
-        self.arena, self.size, self.pitch = Arena(), n, gram_pitch(n)
-        self.U = self.arena.zeros((n + 3) * self.pitch)
-        self.inverse = self.arena.zeros(n)
-        self.weak = np.zeros(n, np.bool_)
+        require(ridge is None or ridge.shape[0] == n, "each term needs a ridge")
+        cdef const double* shift = NULL
+        self.allocate(n)
+        if n and ridge is not None:
+            shift = &ridge[0]
+        if n:
+            self.factorize(&H[0, 0], shift, &skip[0], threshold)
+
+    @property
+    def weak(self):
+        return np.frombuffer(self.is_weak[:self.size], np.bool_)
+
+    cdef int allocate(self, Py_ssize_t n) except -1:
+        cdef Arena arena = Arena()
+        self.U = arena.zeros((n + 3) * gram_pitch(n) + 2 * n)
+        self.arena, self.size, self.pitch = arena, n, gram_pitch(n)
+        self.inverse = self.U + (n + 3) * self.pitch
+        self.is_weak = <unsigned char*>(self.inverse + n)
+        return 0
+
+    cdef int factorize(
+        self, const double* H, const double* ridge, const unsigned char* skip, double threshold
+    ) except -1:
+        cdef Py_ssize_t n = self.size, i, start = 0, stop
+        cdef double diagonal
         for i in range(n):
-            for j in range(i, n):
-                self.U[i * self.pitch + j] = H[i, j]
+            memcpy(self.U + i * self.pitch + i, H + i * n + i, (n - i) * sizeof(double))
+            self.U[i * self.pitch + i] += ridge[i] if ridge else 0
+        self.n_weak = 0
         while start < n:
             stop = min(start + 32, n)
             for i in range(start, stop):
-                if not self.eliminate(start, i, skip[i], threshold * abs(H[i, i])) and not skip[i]:
-                    self.weak[i] = True
-                    self.n_weak += 1
+                diagonal = abs(H[i * n + i] + (ridge[i] if ridge else 0))
+                self.is_weak[i] = not (
+                    self.eliminate(start, i, skip[i], threshold * diagonal) or skip[i]
+                )
+                self.n_weak += self.is_weak[i]
             if stop < n:
                 with nogil:
                     self.downdate(start, stop)
                 PyErr_CheckSignals()
             start = stop
+        return 0
 
     cdef bint eliminate(self, Py_ssize_t start, Py_ssize_t i, bint skip, double floor) noexcept:
         """Finish row i of U, given the rows of its panel above it."""
@@ -97,6 +122,20 @@ cdef class Cholesky:
             PyErr_CheckSignals()
         return solution
 
+    def newton_step(self, const double[:, ::1] gradient not None):
+        """The step to the minimum of the quadratic, and the decrease there."""
+        require(0 < gradient.shape[0] * gradient.shape[1] == self.size, "g does not match H")
+        step = np.empty((gradient.shape[0], gradient.shape[1]))
+        cdef double[:, ::1] out = step
+        return step, self.descend(&gradient[0, 0], &out[0, 0])
+
+    cdef double descend(self, const double* gradient, double* step) noexcept nogil:
+        cdef Py_ssize_t i
+        for i in range(self.size):
+            step[i] = -gradient[i]
+        self.substitute(step, False)
+        return dot(gradient, step, self.size) / -2
+
     cdef void substitute(self, double* x, bint half) noexcept nogil:
         cdef Py_ssize_t i, n = self.size
         for i in range(n):
@@ -124,6 +163,33 @@ def add_multiple(double[:, ::1] y not None, double a, const double[:, ::1] x not
     cdef Py_ssize_t n = common_size(x, y)
     if n:
         axpy(a, &x[0, 0], &y[0, 0], n)
+
+
+def add_ridge(
+    double[:, ::1] gradient not None, const double[::1] ridge not None,
+    const double[:, ::1] theta not None,
+):
+    """Add the gradient of sum(ridge * theta**2) / 2, and return that sum."""
+    cdef Py_ssize_t n = ridge.shape[0], k
+    cdef double value = 0
+    require(common_size(gradient, theta) and theta.shape[1] == n, "each term needs a ridge")
+    for k in range(theta.shape[0]):
+        value += pull(&ridge[0], &theta[k, 0], &gradient[k, 0], n)
+    return value
+
+
+cdef inline double pull(
+    const double* ridge, const double* theta, double* gradient, Py_ssize_t n
+) noexcept nogil:
+    cdef vec twice = splat(0), x
+    cdef Py_ssize_t j, v
+    for j in range(n):
+        gradient[j] += ridge[j] * theta[j]
+    for v in range(vectors(n)):
+        j = v * LANES
+        x = load_doubles(theta + j, n - j)
+        twice = twice + load_doubles(ridge + j, n - j) * x * x
+    return total(twice) / 2
 
 
 def mirrored(double[:, ::1] H not None):

@@ -277,6 +277,10 @@ cdef inline void unpack_dense(
             j += LANES
         prefetch(coming + j)
         prefetch(coming + block.width - 1)
+        if 0 < j < block.width:  # the last vector overlaps the one before
+            j = block.width - LANES
+            store(out + j, load_first(row + j, LANES) - load(block.centre + j))
+            j = block.width
         while j < block.width:
             out[j] = row[j] - block.centre[j]
             j += 1

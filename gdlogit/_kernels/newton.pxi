@@ -1,51 +1,123 @@
 # Full Newton steps on a binary likelihood with a ridge. On a small problem, Python would take
 # longer between the passes than they do. These steps prove nothing: the solver judges their end.
 
-from libc.math cimport INFINITY, isfinite
+from libc.float cimport DBL_MAX
+from libc.math cimport INFINITY, NAN, isfinite
+
+cdef enum:
+    MOST_POINTS = 16
 
 
-def newton_steps(
-    Rows rows not None, theta, step, double value, const double[::1] ridge not None,
-    const unsigned char[::1] skip not None, double threshold, double flat, double tol,
-    Py_ssize_t limit,
-):
-    """From theta + step on, for as long as the objective falls, and the promised gap fast.
+cdef void stretch(
+    double* step, const double* theta, const double* gradient, Py_ssize_t n, double value,
+    double events, double weight,
+) noexcept:
+    """From a logit without slopes, Newton's step is a least-squares fit, and falls short.
 
-    Returns a list of (theta, value, loss, gradient, Hessian of the loss), and the passes taken.
-    Once the gap is under `flat` the Hessian is kept, and later ones are None.
+    Stretch it into Fisher's linear discriminant, which is the optimum for Gaussian classes.
+    `events` is their part of the total weight, or 0 to leave the step as it is.
     """
-    cdef Py_ssize_t n = rows.terms, passes = 0, j
-    require(ridge.shape[0] == skip.shape[0] == n, "each term needs a ridge and a flag")
-    cdef double[:, ::1] matrix = np.empty((n, n))
-    cdef const double[:, ::1] x
-    cdef double[::1] sums
-    cdef double gap = INFINITY, last_gap, last_value
+    cdef Py_ssize_t j
+    if not events or dot(theta + 1, theta + 1, n - 1) or abs(gradient[0]) > 1e-6 * value:
+        return
+    cdef double share = events / weight, r_squared = min(-dot(gradient, step, n) / weight, 0.6)
+    cdef double distance_squared = r_squared / (1 - r_squared) / (share * (1 - share))
+    if 0 < distance_squared < 16:
+        for j in range(n):
+            step[j] /= 1 - r_squared
+        step[0] += (share - 0.5) * distance_squared
+
+
+def stretch_step(
+    double[:, ::1] step not None, const double[:, ::1] theta not None,
+    const double[:, ::1] gradient not None, double value, double events, double weight,
+):
+    """`stretch`, in place."""
+    cdef Py_ssize_t n = common_size(step, theta)
+    require(common_size(step, gradient) > 0, "a step needs a term")
+    stretch(&step[0, 0], &theta[0, 0], &gradient[0, 0], n, value, events, weight)
+
+
+@cython.final
+cdef class NewtonSteps:
+    """Once the promised gap is under `flat`, the steps keep the Hessian that they have."""
+
+    cdef readonly object hessian  # of the loss, at the last point that had its own
+    cdef readonly Py_ssize_t n_fresh, n_passes  # those points, and the passes of all
+    cdef Rows rows
+    cdef const double[::1] ridge
+    cdef const unsigned char[::1] skip
+    cdef double threshold, flat, rounding
+    cdef Arena arena
     cdef Cholesky factor
-    points, step = [], step.copy()
-    cdef double[:, ::1] move = step
-    require(move.shape[0] == 1 and move.shape[1] == n, "the step does not match the design")
-    while True:
-        x = theta = theta + step
-        sums = flat_sums = rows.sums(
-            theta, CROSS_ENTROPY, HESSIAN if gap > flat else NOTHING, 1, 0, rows.n_rows
-        )
-        passes, last_gap, last_value, value = passes + 1, gap, value, sums[0]
-        for j in range(n):
-            value += ridge[j] * x[0, j] * x[0, j] / 2
-            sums[1 + j] = 0 if skip[j] else sums[1 + j] + ridge[j] * x[0, j]
-        if not (value <= last_value * (1 + 1e-13) and isfinite(dot(&sums[1], &sums[1], n))):
-            return points, passes
-        gradient, hessian = flat_sums[None, 1:1 + n], None
-        if gap > flat:
-            hessian = flat_sums[1 + n:].reshape(n, n)
-            memcpy(&matrix[0, 0], &sums[1 + n], n * n * sizeof(double))
+    cdef double* upper
+    cdef double* sums
+    cdef double* move
+
+    def __cinit__(
+        self, Rows rows not None, const double[::1] ridge not None,
+        const unsigned char[::1] skip not None, double threshold, double flat, double rounding,
+    ):
+        cdef Py_ssize_t n = rows.terms
+        require(ridge.shape[0] == skip.shape[0] == n, "each term needs a ridge and a flag")
+        self.rows, self.ridge, self.skip = rows, ridge, skip
+        self.threshold, self.flat, self.rounding = threshold, flat, rounding
+        self.arena, self.factor = Arena(), Cholesky.__new__(Cholesky)
+        self.factor.allocate(n)
+        self.sums, self.move = self.arena.zeros(1 + n + n * n), self.arena.zeros(n)
+        self.hessian = np.zeros((n, n))
+        cdef double[:, ::1] upper = self.hessian
+        self.upper = &upper[0, 0]
+
+    def take(
+        self, const double[:, ::1] start not None, double events, double weight, double tol,
+        Py_ssize_t limit,
+    ):
+        """Step for as long as the objective falls, and the promised gap fast.
+
+        Returns the thetas, values, losses and gradients of the points, from the start on.
+        `events` and `weight` are for `stretch`.
+        """
+        cdef Py_ssize_t n = self.rows.terms, k, j
+        require_shape(&self.rows.batch, start, 1)
+        table, values, losses = np.empty((2 * MOST_POINTS, 1, n)), [], []
+        cdef double[:, :, ::1] out = table
+        cdef double* theta
+        cdef double* gradient
+        cdef double value = DBL_MAX / 2, gap = INFINITY, before
+        for k in range(1 + min(limit, <Py_ssize_t>MOST_POINTS - 1)):
+            theta, gradient = &out[k, 0, 0], &out[MOST_POINTS + k, 0, 0]
             for j in range(n):
-                matrix[j, j] += ridge[j]
-            factor = Cholesky(matrix, skip, threshold)
-        points.append((theta, value, sums[0], gradient, hessian))
-        for j in range(n):
-            move[0, j] = -sums[1 + j]
-        factor.substitute(&move[0, 0], False)
-        gap = dot(&sums[1], &move[0, 0], n) / -2
-        if passes >= limit or factor.n_weak or not tol * value < gap < last_gap / 4:
-            return points, passes
+                theta[j] = theta[j - n] + self.move[j] if k else start[0, j]
+            before, value = value, self.evaluate(theta, gradient, gap > self.flat)
+            if not value <= before * (1 + self.rounding):
+                break
+            values.append(value)
+            losses.append(self.sums[0])
+            if gap > self.flat:
+                self.factorize()
+            before, gap = gap if k > 1 else INFINITY, self.factor.descend(gradient, self.move)
+            if self.factor.n_weak or not tol * value < gap < before / 4:
+                break
+            if k == 0:
+                stretch(self.move, theta, gradient, n, value, events, weight)
+        k = len(values)
+        return table[:k], values, losses, table[MOST_POINTS:MOST_POINTS + k]
+
+    cdef double evaluate(self, const double* theta, double* gradient, bint fresh) except? -1:
+        """The objective, or NaN if its gradient is not finite."""
+        cdef Rows rows = self.rows
+        cdef Extra extra = HESSIAN if fresh else NOTHING
+        cdef Py_ssize_t j
+        rows.add_up(theta, 1, CROSS_ENTROPY, extra, 1, 0, rows.n_rows, self.sums)
+        self.n_passes += 1
+        for j in range(rows.terms):
+            gradient[j] = 0 if self.skip[j] else self.sums[1 + j]
+        cdef double value = self.sums[0] + pull(&self.ridge[0], theta, gradient, rows.terms)
+        return value if isfinite(dot(gradient, gradient, rows.terms)) else NAN
+
+    cdef int factorize(self) except -1:
+        cdef Py_ssize_t n = self.rows.terms
+        memcpy(self.upper, self.sums + 1 + n, n * n * sizeof(double))
+        self.n_fresh += 1
+        return self.factor.factorize(self.upper, &self.ridge[0], &self.skip[0], self.threshold)

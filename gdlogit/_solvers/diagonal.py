@@ -165,7 +165,7 @@ class SharedGram(Diagonal):
         missed = (gram.diagonal() == 0) * (anchor.gradient**2).sum(axis=0) / self.level
         gram += np.diag(objective.penalty.ridge + 1e-9 * gram.diagonal() + missed)
         self.gram = core.mirrored(gram)
-        self.factor = core.Cholesky(gram, objective.rank.absent.view(np.uint8), 1e-14)
+        self.factor = core.Cholesky(gram, objective.rank.absent, 1e-14)
 
     def solve(self, gradient: Floats) -> Floats:
         return self.objective.balanced(self.factor.solve(gradient * (self.level / self.total)))
@@ -209,4 +209,4 @@ class TwoLevel(SharedGram):
 
 def _factor(matrix: Floats, skip: Flags | None = None) -> core.Cholesky:
     skip = np.zeros(len(matrix), np.bool_) if skip is None else skip
-    return core.Cholesky(np.ascontiguousarray(matrix), skip.view(np.uint8), 1e-8)
+    return core.Cholesky(np.ascontiguousarray(matrix), skip, 1e-8)

@@ -6,8 +6,6 @@ import math
 from dataclasses import replace
 from typing import TYPE_CHECKING, cast
 
-import numpy as np
-
 from gdlogit._data.source import HESSIAN, NOTHING, pass_cost
 from gdlogit._objective import Objective, Point
 from gdlogit._runtime.dispatch import core
@@ -125,7 +123,7 @@ def _steps_on_sample(objective: Objective, goal: Goal) -> float:
     if objective.source.design.n_rows < 200 * size * stride or not goal.tol:
         return math.inf
     whole, eighth = (core.mirrored(objective.sample(s).source.gram()) for s in (stride, 8 * stride))
-    factor = core.Cholesky(whole, objective.rank.absent.view(np.uint8), 1e-9)
+    factor = core.Cholesky(whole, objective.rank.absent, 1e-9)
     error = factor.solve(eighth - whole)
     totals = objective.source.outcome.class_totals
     # Curvature weights the rows unevenly, and most of all where a class is rare.

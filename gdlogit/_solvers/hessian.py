@@ -56,6 +56,8 @@ class Hessian:
 
     def newton_step(self, point: Point) -> tuple[Floats, float]:
         """The step to the model's minimum, and the decrease that it promises."""
+        if self.basis is None:
+            return self.factor.newton_step(point.gradient)
         step = self.solve(-point.gradient)
         return step, core.inner(point.gradient, step) / -2
 
@@ -122,8 +124,11 @@ class Hessian:
         return matrix, skip if classes == 1 else np.tile(skip, classes)
 
     def _factorize(self, upper: Floats, threshold: float) -> bool:
-        matrix, skip = self._completed(upper)
-        self.factor = core.Cholesky(matrix, skip.view(np.uint8), threshold)
+        objective, rank = self.objective, self.objective.rank
+        if objective.classes == 1 and not rank.examined:
+            self.factor = core.Cholesky(upper, rank.absent, threshold, objective.penalty.ridge)
+        else:
+            self.factor = core.Cholesky(*self._completed(upper), threshold)
         return not self.factor.n_weak
 
     def _repair(self, upper: Floats) -> None:

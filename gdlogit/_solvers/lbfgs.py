@@ -14,7 +14,7 @@ from gdlogit._solvers.hessian import Hessian
 from gdlogit._solvers.ladder import Ladder
 from gdlogit._solvers.loop import ROUNDING, Goal, Method, StopReason
 from gdlogit._solvers.secant import DenseUpdate, TwoLoop, secant_model
-from gdlogit._solvers.warm_start import discriminant
+from gdlogit._solvers.warm_start import stretch_first
 from gdlogit._types import Floats
 
 LONG = 2000  # iterations, after which the penalty's bound is not worth waiting for
@@ -81,7 +81,7 @@ class LBFGS(CertifiedMethod):
     def step(self, point: Point) -> Point | None:
         ladder = self.ladder
         if len(self.values) == 1 and isinstance(ladder.metric, Hessian) and ladder.is_ample():
-            self.direction = discriminant(self.objective, point, self.direction)
+            stretch_first(self.objective, point, self.direction)
         following = self.advance(point)
         if following is not None:
             self.secant.learn(following.theta - point.theta, following.gradient - point.gradient)

@@ -67,7 +67,7 @@ class Goal:
 class Method(ABC):
     name: str
     max_iter = 1000
-    limit: int  # of the run in hand
+    limit = max_iter  # of the run in hand
     keep_path = False
     descends = True  # whether the last point is always the best one
 

@@ -3,9 +3,6 @@
 from __future__ import annotations
 
 import math
-from itertools import starmap
-
-import numpy as np
 
 from gdlogit._data.memory import InMemory
 from gdlogit._data.source import HESSIAN, NOTHING
@@ -13,9 +10,9 @@ from gdlogit._objective import Objective, Point
 from gdlogit._runtime.dispatch import core
 from gdlogit._solvers.certified import FLAT, CertifiedMethod
 from gdlogit._solvers.hessian import DOUBTFUL, Hessian, hessian_cost
-from gdlogit._solvers.loop import Goal, StopReason
+from gdlogit._solvers.loop import ROUNDING, Goal, StopReason
 from gdlogit._solvers.proximal import quadratic_model
-from gdlogit._solvers.warm_start import discriminant
+from gdlogit._solvers.warm_start import logit_events, stretch_first
 from gdlogit._types import Floats
 
 CHEAP = 2_000_000  # nanoseconds of one thread for a step: polishing then costs next to nothing
@@ -24,6 +21,7 @@ BRIEF = 400_000  # nanoseconds for a step, below which Python's share of it show
 
 class Newton(CertifiedMethod):
     model: Hessian
+    start: Point | None = None
 
     def __init__(self, objective: Objective, goal: Goal) -> None:
         self.cost = hessian_cost(objective)
@@ -32,11 +30,18 @@ class Newton(CertifiedMethod):
         self.trusted = False  # the Hessian holds all the way to the optimum, so we keep it
         self.gap, self.fresh = math.inf, True
         self.ahead: list[Point] = []  # steps that have been taken in native code
+        self.n_stale = 0  # the last of those, which kept an earlier Hessian
 
     def begin(self, theta: Floats) -> Point:
-        return self.objective.at(theta, HESSIAN)
+        self.ahead = self.native_points(theta)
+        self.start = self.ahead.pop(0) if self.ahead else self.objective.at(theta, HESSIAN)
+        return self.start
 
     def assess(self, point: Point) -> StopReason | None:
+        if self.fresh and point is not self.start:  # it was carried over from another penalty
+            self.ahead = self.native_points(point.theta)
+            if self.ahead:
+                point.hessian = self.ahead.pop(0).hessian
         if self.is_on_track():
             return None
         if not self.trusted:
@@ -62,38 +67,34 @@ class Newton(CertifiedMethod):
         return StopReason.STALLED if stuck else None
 
     def step(self, point: Point) -> Point | None:
-        if self.fresh:
-            self.direction, self.fresh = discriminant(self.objective, point, self.direction), False
-            self.ahead = self.native_steps(point)
+        first, self.fresh = self.fresh, False
         if self.is_on_track():
             return self.ahead.pop(0)
+        if first:
+            stretch_first(self.objective, point, self.direction)
         self.ahead = []
         needless = self.trusted or self.objective.rank.remainders
         return self.advance(point, NOTHING if needless else HESSIAN)
 
     def is_on_track(self) -> bool:
         """Whether to take the next native step. If it reuses a Hessian, that must be trusted."""
-        return bool(self.ahead) and (self.trusted or self.ahead[0].hessian is not None)
+        return len(self.ahead) > (0 if self.trusted else self.n_stale)
 
-    def native_steps(self, point: Point) -> list[Point]:
+    def native_points(self, theta: Floats) -> list[Point]:
+        """The point at theta and those that follow it, if the problem is small and plain."""
         objective, source, rank = self.objective, self.objective.source, self.objective.rank
         if type(source) is not InMemory or source.stride > 1 or source.design.banded:
             return []
-        plain = objective.is_smooth_binary()
-        regular = self.model.sound and not rank.examined and self.gap > FLAT
-        if not (plain and regular and self.cost < BRIEF and self.goal.tol and not self.goal.rough):
+        plain = objective.is_smooth_binary() and not rank.examined
+        if not (plain and self.cost < BRIEF and self.goal.tol and not self.goal.rough):
             return []
-        steps, passes = core.newton_steps(
-            source.rows,
-            point.theta,
-            self.direction,
-            point.value,
-            objective.penalty.ridge,
-            rank.absent.view(np.uint8),
-            DOUBTFUL,
-            FLAT,
-            self.fine_tol / 2,
-            min(self.limit, self.max_iter),
-        )
-        source.count_pass(passes)
-        return list(starmap(Point, steps))
+        ridge, events = objective.penalty.ridge, logit_events(objective)
+        steps = core.NewtonSteps(source.rows, ridge, rank.absent, DOUBTFUL, FLAT, ROUNDING)
+        limit = min(self.limit, self.max_iter)
+        taken = steps.take(theta, events, objective.total_weight, self.fine_tol / 2, limit)
+        source.count_pass(steps.n_passes)
+        points = list(map(Point, *taken))
+        self.n_stale = len(points) - steps.n_fresh
+        if points:
+            points[steps.n_fresh - 1].hessian = steps.hessian
+        return points

@@ -30,7 +30,7 @@ class ProximalHessian(Hessian):
 
     def is_doubtful(self) -> bool:
         flat = self.matrix.diagonal() == 0
-        return core.Cholesky(self.matrix, flat.view(np.uint8), DOUBTFUL).n_weak > 0
+        return core.Cholesky(self.matrix, flat, DOUBTFUL).n_weak > 0
 
     def _uses_remainders(self) -> bool:
         return False  # the penalty is not separable in their basis
@@ -53,7 +53,7 @@ class ProximalHessian(Hessian):
         if self.objective.convex and not penalty.has_free_slopes:
             return True
         idle = shrunk if self.objective.convex else shrunk & (self.anchor.theta.ravel() == 0)
-        return not core.Cholesky(matrix, (skip | idle).view(np.uint8), threshold).n_weak
+        return not core.Cholesky(matrix, skip | idle, threshold).n_weak
 
 
 class _Lasso:

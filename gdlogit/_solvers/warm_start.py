@@ -16,25 +16,19 @@ from gdlogit._types import Floats
 EVENTS_PER_TERM = 15  # with fewer, a sample's fit is too rough to help
 
 
-def discriminant(objective: Objective, point: Point, step: Floats) -> Floats:
-    """From a logit without slopes, Newton's step is a least-squares fit, and falls short.
-
-    Stretch it into Fisher's linear discriminant, which is the optimum for Gaussian classes.
-    """
+def logit_events(objective: Objective) -> float:
+    """The events' weight; 0 unless this is a plain binary logit, which has a discriminant."""
     source = objective.source
     plain = objective.classes == 1 and objective.intercept and objective.convex
     if not plain or source.link is not Link.LOGIT or source.has_offset:
-        return step
-    share = source.outcome.class_totals[1] / objective.total_weight
-    if np.count_nonzero(point.theta) > 1 or abs(point.gradient.item(0)) > 1e-6 * point.value:
-        return step
-    r_squared = min(-core.inner(point.gradient, step) / objective.total_weight, 0.6)
-    distance_squared = r_squared / (1 - r_squared) / (share * (1 - share))
-    if not 0 < distance_squared < 16:
-        return step
-    step = step / (1 - r_squared)
-    step[0, 0] += (share - 0.5) * distance_squared
-    return step
+        return 0
+    return source.outcome.class_totals[1]
+
+
+def stretch_first(objective: Objective, point: Point, step: Floats) -> None:
+    """From the model without slopes, lengthen Newton's step into the linear discriminant."""
+    events, weight = logit_events(objective), objective.total_weight
+    core.stretch_step(step, point.theta, point.gradient, point.value, events, weight)
 
 
 def fit_samples(objective: Objective, theta: Floats) -> Floats:
