@@ -147,7 +147,8 @@ def _pins_everything(source: Source, held: Rule, free: Flags) -> bool:
 
     if free.shape[1] > MOST_TERMS:
         return False
-    return not core.Cholesky(over_margins(source, gram), ~free.any(axis=0), 1e-8).n_weak
+    skip = np.array(~free.any(axis=0))
+    return not core.Cholesky(over_margins(source, gram), skip, 1e-8).n_weak
 
 
 class _Subspace:
