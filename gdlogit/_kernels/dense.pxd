@@ -255,33 +255,49 @@ cdef inline void prefetch_rest(const Columns* block, const Tile* tile, Py_ssize_
         prefetch_near(X + (tile.count + i) * size + 64 * k)
 
 
+cdef inline void prefetch_rows(const real* coming, const real* next, Py_ssize_t j) noexcept nogil:
+    prefetch(coming + j)  # rows of a few columns defeat the hardware's
+    if next:
+        prefetch_near(next + j)
+
+
+cdef inline void unpack_row(
+    const real* row, const Columns* block, const real* coming, const real* next, double* out
+) noexcept nogil:
+    """Meanwhile the row `coming` goes to L2, and `next`, if any, on to L1."""
+    cdef Py_ssize_t j = 0, last = block.width - LANES
+    prefetch_rows(coming, next, block.width - 1)
+    if last < 0:
+        prefetch_rows(coming, next, 0)
+        for j in range(block.width):
+            out[j] = row[j] - block.centre[j]
+        return
+    while j < last:
+        prefetch_rows(coming, next, j)
+        store(out + j, load_first(row + j, LANES) - load(block.centre + j))
+        j += LANES
+    prefetch_rows(coming, next, last)  # this vector may overlap the one before
+    store(out + last, load_first(row + last, LANES) - load(block.centre + last))
+
+
 cdef inline void unpack_dense(
     const real* X, Columns block, Tile tile, double* out, Py_ssize_t pitch
 ) noexcept nogil:
     """Copy centred rows into the rows of out."""
     cdef const real* row
     cdef const real* coming
-    cdef Py_ssize_t i, j, ahead
+    cdef const real* next
+    cdef Py_ssize_t i, j
     if block.format != DENSE_ROWS:
         for j in range(block.width):
             for i in range(tile.count):
                 out[i * pitch + j] = X[j * block.pitch + row_at(&tile, i)] - block.centre[j]
-        return
-    for i in range(tile.count):
-        ahead = min(i + 8, tile.count - 1) if tile.order else i + 8
-        row, coming = X + row_at(&tile, i) * block.pitch, X + row_at(&tile, ahead) * block.pitch
-        j = 0
-        while j + LANES <= block.width:
-            prefetch(coming + j)  # rows of a few columns defeat the hardware's
-            store(out + j, load_first(row + j, LANES) - load(block.centre + j))
-            j += LANES
-        prefetch(coming + j)
-        prefetch(coming + block.width - 1)
-        if 0 < j < block.width:  # the last vector overlaps the one before
-            j = block.width - LANES
-            store(out + j, load_first(row + j, LANES) - load(block.centre + j))
-            j = block.width
-        while j < block.width:
-            out[j] = row[j] - block.centre[j]
-            j += 1
-        out += pitch
+    elif tile.order:  # each row is a full trip to memory, so many must be on their way
+        for i in range(tile.count):
+            coming = X + row_at(&tile, min(i + 32, tile.count - 1)) * block.pitch
+            next = X + row_at(&tile, min(i + 12, tile.count - 1)) * block.pitch
+            unpack_row(X + row_at(&tile, i) * block.pitch, &block, coming, next, out + i * pitch)
+    else:
+        for i in range(tile.count):
+            row, next = X + (tile.start + i) * block.pitch, NULL
+            unpack_row(row, &block, row + 8 * block.pitch, next, out + i * pitch)
