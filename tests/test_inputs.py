@@ -270,3 +270,10 @@ def test_float32_over_millions_of_rows(form):
     best, least = problem.optimum()
     assert result.objective == pytest.approx(least, rel=1e-10)
     assert (np.abs(result.params - best) <= 1e-4 * problem.standard_errors() / copies**0.5).all()
+
+
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_tuples_as_labels_are_refused_by_name(n_classes):
+    y = np.fromiter([(row % n_classes, "a") for row in range(30)], object)
+    with pytest.raises(TypeError, match="y holds tuples"):
+        gdlogit.fit(np.arange(30.0)[:, None], y)

@@ -70,6 +70,8 @@ def require_no_missing(labels: Array) -> None:
 def distinct_labels(labels: Array) -> Array:
     if labels.dtype.kind == "O":
         values = set(labels.tolist())
+        if any(isinstance(value, tuple) for value in values):
+            raise TypeError("y holds tuples; join each into one label, such as a string")
         try:
             ordered = sorted(values)
         except TypeError:
