@@ -67,13 +67,13 @@ class Cholesky:
 
 class NewtonSteps:
     hessian: Floats
-    n_fresh: int
+    n_hessians: int
     n_passes: int
     def __init__(
         self, rows: Rows, ridge: Floats, skip: Flags, threshold: float, flat: float, rounding: float
     ) -> None: ...
     def take(
-        self, start: Floats, events: float, weight: float, tol: float, limit: int
+        self, point: Floats, value: float, events: float, weight: float, tol: float, limit: int
     ) -> tuple[Floats, list[float], list[float], Floats]: ...
 
 class Relay:

@@ -83,7 +83,7 @@ class Fitting:
             self.method = self.descent(solver, goal)
             return self.method.begin(np.zeros(objective.shape) if theta is None else theta)
         self.method = choose_method(objective, goal, solver)
-        if self.plan.max_iter is not None:  # a method may run ahead as it begins
+        if self.plan.max_iter is not None:  # a method may run ahead as it sets out
             self.method.limit = self.plan.max_iter
         if previous is None:
             return first_point(self.method, theta if hint is None else hint)

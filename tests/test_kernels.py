@@ -248,11 +248,11 @@ def test_a_relay_gives_the_same_bits_with_any_number_of_runners(core, layouts):
         assert_array_equal(epoch_on(runners), alone)
 
 
-def newton_steps(core, case, start, terms=None, limit=99):
+def newton_steps(core, case, start, terms=None, limit=99, value=np.inf):
     terms = terms or start.size
     ridge, skip = np.r_[0, np.full(terms - 1, 2.0)], np.zeros(terms, np.bool_)
     steps = core.NewtonSteps(case.rows, ridge, skip, 1e-9, 1e-3, 1e-13)
-    return steps, list(zip(*steps.take(start, 0, 1, 1e-26, limit), strict=True))
+    return steps, list(zip(*steps.take(start, value, 0, 1, 1e-26, limit), strict=True))
 
 
 @pytest.mark.parametrize("link", Link)
@@ -260,15 +260,16 @@ def test_native_newton_steps_are_the_textbook_ones(core, link):
     case = Case(core, "F-f4-centred csr-f8-i4", n=300, p=3, link=link, given=["weight"])
     theta, ridge = 0.01 * case.theta, np.r_[0, np.full(6, 2.0)]
     assert len(newton_steps(core, case, theta, limit=2)[1]) == 3
+    assert len(newton_steps(core, case, theta, limit=2, value=1e9)[1]) == 2
     steps, points = newton_steps(core, case, theta)
-    assert steps.n_passes == len(points) > max(3, steps.n_fresh)
+    assert steps.n_passes == len(points) > max(3, steps.n_hessians)
     for k, point in enumerate(points):
         loss, slope, curvature = case.terms(theta)
         gradient = slope.T @ case.A + ridge * theta
         expected = theta, loss.sum() + (ridge * theta**2).sum() / 2, loss.sum(), gradient
         for pair in zip(point, expected, strict=True):
             close(*pair)
-        if k < steps.n_fresh:
+        if k < steps.n_hessians:
             H = case.A.T * curvature.ravel() @ case.A
         theta = theta - np.linalg.solve(H + np.diag(ridge), gradient[0])
     close(steps.hessian, np.triu(H))
@@ -281,8 +282,9 @@ def test_native_newton_steps_end_where_the_objective_rises(core):
     steps, points = newton_steps(core, case, saturated)
     assert (len(points), steps.n_passes) == (1, 2)
     close(steps.hessian, np.triu(case.A.T * case.terms(saturated)[2].ravel() @ case.A))
-    steps, points = newton_steps(core, case, np.nan * case.theta)
-    assert (points, steps.n_passes) == ([], 1)
+    for theta, value in (np.nan * case.theta, np.inf), (case.theta, 1.0):
+        steps, points = newton_steps(core, case, theta, value=value)
+        assert (points, steps.n_passes) == ([], 1)
 
 
 def test_the_first_step_is_stretched_into_the_linear_discriminant(core):

@@ -64,7 +64,7 @@ class Outcome(Tally):
             step = max(len(self.label) // 15, 1)
             return np.arange(step // 2, len(self.label), step)
         rows = self.present_rows()
-        return rows[:: max(len(rows) // 15, 1)].copy()
+        return rows[:: max(len(rows) // 15, 1)].copy()  # the kernels need them contiguous
 
     def scale_rows(self, factors: Floats) -> None:
         """By a factor for each class."""

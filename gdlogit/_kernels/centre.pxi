@@ -2,7 +2,9 @@
 
 
 def medians(DenseBlock block not None, const Py_ssize_t[::1] rows not None):
-    """Of a few rows, uncentred; or None if none lies further from 0 than its column's spread."""
+    """Each column's median in a few rows, as given. None if every median is within its column's
+    spread of 0, so that centring would gain nothing.
+    """
     cdef Columns plain = block.columns
     cdef Py_ssize_t n = rows.shape[0], pitch = padded(plain.width), i, v
     require(n > 0, "a median needs a row")

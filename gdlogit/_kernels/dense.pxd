@@ -25,6 +25,8 @@ cdef enum:
     ABREAST = 3 + LANES // 8  # as many classes as have their sums of 4 lines in registers
     NEAR = 16_384  # bytes
     LEAD = 24  # columns
+    FAR_ROWS = 32  # how far ahead a shuffled row sets out for L2
+    NEAR_ROWS = 12  # and for L1
 
 cdef struct Kind:
     Product product
@@ -166,7 +168,7 @@ cdef inline void multiply_lines(
     const real* X, const Columns* block, const Tile* tile, Classes classes, Kind kind,
     Py_ssize_t first, int count, double* by_row, double* by_column,
 ) noexcept nogil:
-    """The lines from `first` on, while prefetching their share of the next tile."""
+    """The lines from `first` on, while prefetching their share of what comes next."""
     cdef Lines lines
     cdef double centres[8]  # a local copy stays in registers
     cdef Py_ssize_t pitch = block.pitch, middle, column
@@ -294,8 +296,8 @@ cdef inline void unpack_dense(
                 out[i * pitch + j] = X[j * block.pitch + row_at(&tile, i)] - block.centre[j]
     elif tile.order:  # each row is a full trip to memory, so many must be on their way
         for i in range(tile.count):
-            coming = X + row_at(&tile, min(i + 32, tile.count - 1)) * block.pitch
-            next = X + row_at(&tile, min(i + 12, tile.count - 1)) * block.pitch
+            coming = X + row_at(&tile, min(i + FAR_ROWS, tile.count - 1)) * block.pitch
+            next = X + row_at(&tile, min(i + NEAR_ROWS, tile.count - 1)) * block.pitch
             unpack_row(X + row_at(&tile, i) * block.pitch, &block, coming, next, out + i * pitch)
     else:
         for i in range(tile.count):

@@ -1,7 +1,6 @@
 # Full Newton steps on a binary likelihood with a ridge. On a small problem, Python would take
 # longer between the passes than they do. These steps prove nothing: the solver judges their end.
 
-from libc.float cimport DBL_MAX
 from libc.math cimport INFINITY, NAN, isfinite
 
 cdef enum:
@@ -42,8 +41,9 @@ def stretch_step(
 cdef class NewtonSteps:
     """Once the promised gap is under `flat`, the steps keep the Hessian that they have."""
 
-    cdef readonly object hessian  # of the loss, at the last point that had its own
-    cdef readonly Py_ssize_t n_fresh, n_passes  # those points, and the passes of all
+    cdef readonly Py_ssize_t n_passes
+    cdef readonly Py_ssize_t n_hessians  # so many of the first points have their own
+    cdef readonly object hessian  # the last of those, of the loss alone
     cdef Rows rows
     cdef const double[::1] ridge
     cdef const unsigned char[::1] skip
@@ -70,44 +70,48 @@ cdef class NewtonSteps:
         self.upper = &upper[0, 0]
 
     def take(
-        self, const double[:, ::1] start not None, double events, double weight, double tol,
-        Py_ssize_t limit,
+        self, const double[:, ::1] point not None, double value, double events, double weight,
+        double tol, Py_ssize_t limit,
     ):
         """Step for as long as the objective falls, and the promised gap fast.
 
-        Returns the thetas, values, losses and gradients of the points, from the start on.
-        `events` and `weight` are for `stretch`.
+        `point` ends a first step from the objective `value` or, if that is infinite, is the start.
+        Returns the thetas, values, losses and gradients from there on. `events` and `weight` are
+        for `stretch`.
         """
-        cdef Py_ssize_t n = self.rows.terms, k, j
-        require_shape(&self.rows.batch, start, 1)
+        cdef Py_ssize_t n = self.rows.terms, first = value < INFINITY, k, j
+        require_shape(&self.rows.batch, point, 1)
         table, values, losses = np.empty((2 * MOST_POINTS, 1, n)), [], []
         cdef double[:, :, ::1] out = table
         cdef double* theta
         cdef double* gradient
-        cdef double value = DBL_MAX / 2, gap = INFINITY, before
-        for k in range(1 + min(limit, <Py_ssize_t>MOST_POINTS - 1)):
+        cdef double gap = INFINITY, last_gap, last_value
+        for k in range(first, 1 + min(limit, <Py_ssize_t>MOST_POINTS - 1)):
             theta, gradient = &out[k, 0, 0], &out[MOST_POINTS + k, 0, 0]
             for j in range(n):
-                theta[j] = theta[j - n] + self.move[j] if k else start[0, j]
-            before, value = value, self.evaluate(theta, gradient, gap > self.flat)
-            if not value <= before * (1 + self.rounding):
+                theta[j] = point[0, j] if k == first else theta[j - n] + self.move[j]
+            last_value, value = value, self.evaluate(theta, gradient, gap > self.flat)
+            if not (isfinite(value) and value <= last_value * (1 + self.rounding)):
                 break
             values.append(value)
             losses.append(self.sums[0])
             if gap > self.flat:
                 self.factorize()
-            before, gap = gap if k > 1 else INFINITY, self.factor.descend(gradient, self.move)
-            if self.factor.n_weak or not tol * value < gap < before / 4:
+            last_gap, gap = gap, self.factor.descend(gradient, self.move)
+            if self.factor.n_weak or not tol * value < gap < last_gap / 4:
+                break
+            if k == 0 and gap <= self.flat:  # every step would rest on a Hessian yet to be judged
                 break
             if k == 0:
                 stretch(self.move, theta, gradient, n, value, events, weight)
-        k = len(values)
-        return table[:k], values, losses, table[MOST_POINTS:MOST_POINTS + k]
+                gap = INFINITY  # so far out, the promise says little about the next one
+        k = first + len(values)
+        return table[first:k], values, losses, table[MOST_POINTS + first:MOST_POINTS + k]
 
-    cdef double evaluate(self, const double* theta, double* gradient, bint fresh) except? -1:
+    cdef double evaluate(self, const double* theta, double* gradient, bint curved) except? -1:
         """The objective, or NaN if its gradient is not finite."""
         cdef Rows rows = self.rows
-        cdef Extra extra = HESSIAN if fresh else NOTHING
+        cdef Extra extra = HESSIAN if curved else NOTHING
         cdef Py_ssize_t j
         rows.add_up(theta, 1, CROSS_ENTROPY, extra, 1, 0, rows.n_rows, self.sums)
         self.n_passes += 1
@@ -119,5 +123,5 @@ cdef class NewtonSteps:
     cdef int factorize(self) except -1:
         cdef Py_ssize_t n = self.rows.terms
         memcpy(self.upper, self.sums + 1 + n, n * n * sizeof(double))
-        self.n_fresh += 1
+        self.n_hessians += 1
         return self.factor.factorize(self.upper, &self.ridge[0], &self.skip[0], self.threshold)

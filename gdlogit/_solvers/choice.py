@@ -45,13 +45,13 @@ def first_point(method: Method, init: Floats | None = None) -> Point:
     """The given start; or else the better of a head start and the model without slopes."""
     objective = method.objective
     if init is not None:
-        return method.begin(objective.balanced(init))
+        return method.set_out(objective.balanced(init))
     null = objective.null_theta()
     if not objective.convex:  # the likelihood's optimum lies in the basin that people mean
         goal = replace(method.goal, tol=DEFAULT_TOL, rough=1e-4)
         return method.begin(solve(objective.with_loss(Loss.CROSS_ENTROPY), goal).point.theta)
     if isinstance(method, WorkingSet | Sketched) or hessian_cost(objective) < CHEAP:
-        return method.begin(null)
+        return method.set_out(null)
     theta = (fit_row_space if has_few_rows(objective) else fit_samples)(objective, null)
     point = method.begin(theta)
     if theta is null or (objective.intercept and point.value < _entropy(objective)):

@@ -77,6 +77,10 @@ class Method(ABC):
     def begin(self, theta: Floats) -> Point:
         return self.objective.at(theta)
 
+    def set_out(self, theta: Floats) -> Point:
+        """Begin at a start that has no rival, so that work on the first steps cannot be wasted."""
+        return self.begin(theta)
+
     def inherit(self, previous: Method) -> None:  # noqa: B027
         """Take over what is of use from the run under a nearby penalty."""
 

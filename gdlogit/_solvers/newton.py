@@ -21,7 +21,6 @@ BRIEF = 400_000  # nanoseconds for a step, below which Python's share of it show
 
 class Newton(CertifiedMethod):
     model: Hessian
-    start: Point | None = None
 
     def __init__(self, objective: Objective, goal: Goal) -> None:
         self.cost = hessian_cost(objective)
@@ -31,17 +30,16 @@ class Newton(CertifiedMethod):
         self.gap, self.fresh = math.inf, True
         self.ahead: list[Point] = []  # steps that have been taken in native code
         self.n_stale = 0  # the last of those, which kept an earlier Hessian
+        self.has_run_ahead = False
 
     def begin(self, theta: Floats) -> Point:
-        self.ahead = self.native_points(theta)
-        self.start = self.ahead.pop(0) if self.ahead else self.objective.at(theta, HESSIAN)
-        return self.start
+        return self.objective.at(theta, HESSIAN)
+
+    def set_out(self, theta: Floats) -> Point:
+        self.run_ahead(theta)
+        return self.ahead.pop(0) if self.ahead else self.begin(theta)
 
     def assess(self, point: Point) -> StopReason | None:
-        if self.fresh and point is not self.start:  # it was carried over from another penalty
-            self.ahead = self.native_points(point.theta)
-            if self.ahead:
-                point.hessian = self.ahead.pop(0).hessian
         if self.is_on_track():
             return None
         if not self.trusted:
@@ -67,11 +65,13 @@ class Newton(CertifiedMethod):
         return StopReason.STALLED if stuck else None
 
     def step(self, point: Point) -> Point | None:
-        first, self.fresh = self.fresh, False
+        if self.fresh and not self.is_on_track():
+            stretch_first(self.objective, point, self.direction)
+            if not self.has_run_ahead and self.model.sound and self.gap > FLAT:
+                self.run_ahead(point.theta + self.direction, point.value)
+        self.fresh = False
         if self.is_on_track():
             return self.ahead.pop(0)
-        if first:
-            stretch_first(self.objective, point, self.direction)
         self.ahead = []
         needless = self.trusted or self.objective.rank.remainders
         return self.advance(point, NOTHING if needless else HESSIAN)
@@ -80,21 +80,20 @@ class Newton(CertifiedMethod):
         """Whether to take the next native step. If it reuses a Hessian, that must be trusted."""
         return len(self.ahead) > (0 if self.trusted else self.n_stale)
 
-    def native_points(self, theta: Floats) -> list[Point]:
-        """The point at theta and those that follow it, if the problem is small and plain."""
+    def run_ahead(self, theta: Floats, value: float = math.inf) -> None:
+        """If the problem is small and plain: from the start, or from a step down from `value`."""
         objective, source, rank = self.objective, self.objective.source, self.objective.rank
         if type(source) is not InMemory or source.stride > 1 or source.design.banded:
-            return []
+            return
         plain = objective.is_smooth_binary() and not rank.examined
         if not (plain and self.cost < BRIEF and self.goal.tol and not self.goal.rough):
-            return []
+            return
         ridge, events = objective.penalty.ridge, logit_events(objective)
         steps = core.NewtonSteps(source.rows, ridge, rank.absent, DOUBTFUL, FLAT, ROUNDING)
         limit = min(self.limit, self.max_iter)
-        taken = steps.take(theta, events, objective.total_weight, self.fine_tol / 2, limit)
+        taken = steps.take(theta, value, events, objective.total_weight, self.fine_tol / 2, limit)
         source.count_pass(steps.n_passes)
-        points = list(map(Point, *taken))
-        self.n_stale = len(points) - steps.n_fresh
-        if points:
-            points[steps.n_fresh - 1].hessian = steps.hessian
-        return points
+        self.ahead, self.has_run_ahead = list(map(Point, *taken)), True
+        self.n_stale = len(self.ahead) - steps.n_hessians
+        if self.ahead:
+            self.ahead[steps.n_hessians - 1].hessian = steps.hessian

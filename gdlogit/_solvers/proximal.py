@@ -98,7 +98,7 @@ class _Lasso:
 
 def _within_signs(H: Floats, x: Floats, pull: Floats, signed: Flags) -> Floats:
     """Head for the minimum, and leave behind each term that reaches zero on the way."""
-    factor = core.Cholesky(H, np.zeros(len(x), np.uint8), 1e-15)
+    factor = core.Cholesky(H, np.zeros(len(x), np.bool_), 1e-15)
     while True:
         move = factor.solve(-pull)
         room = np.where(signed & (x * (x + move) < 0), -x / move, np.inf)

@@ -68,6 +68,6 @@ def _newton(source: InMemory, K: Floats, intercept: float, free: bool) -> tuple[
 def _solve(K: Floats, h: Floats, vectors: Floats) -> Floats:
     """(1 + diag(h) K) x = v for each v, through a symmetric matrix that never divides by h."""
     s = np.sqrt(h)
-    factor = core.Cholesky(np.eye(len(K)) + s[:, None] * K * s, np.zeros(len(K), np.uint8), 1e-15)
+    factor = core.Cholesky(np.eye(len(K)) + s[:, None] * K * s, np.zeros(len(K), np.bool_), 1e-15)
     solutions: Floats = vectors - s * factor.solve(s * np.einsum("kj,ij->ki", vectors, K))
     return solutions
