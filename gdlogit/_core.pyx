@@ -239,6 +239,7 @@ cdef class Rows:
     cdef object arrays  # keeps the pointers alive
     cdef Py_ssize_t n_rows, terms, tile_size, lead
     cdef bint dense, banded
+    cdef bint scattered  # whether every block is sparse
 
     def __cinit__(
         self, blocks, Py_ssize_t tile_size, Link link, const int32_t[::1] label=None,
@@ -252,12 +253,14 @@ cdef class Rows:
         require(len(blocks) > 0 and tile_size > 0, "a design needs a block, and a tile a row")
         self.batch.blocks, self.batch.link = columns, link
         self.n_rows = (<Block?>blocks[0]).n_rows
-        self.terms, self.tile_size, self.dense = 1, tile_size, True
+        self.terms, self.tile_size, self.dense, self.scattered = 1, tile_size, True, True
         for block in blocks:
             require(block is not None and block.n_rows == self.n_rows, "blocks differ in length")
             if block.columns.format >= SPARSE_ROWS:
                 require((<SparseBlock>block).regular, "a sparse block is not regular")
                 self.dense = False
+            else:
+                self.scattered = False
             if block.columns.format == SPARSE_COLUMNS:
                 require(block.columns.pitch == tile_size, "a tile must be one band")
                 self.banded = True
@@ -333,13 +336,20 @@ cdef class Rows:
         cdef Arena arena = Arena()
         cdef Batch batch = self.open_batch(arena, classes, loss, size)
         cdef Tile tile = self.open_tile(start, stop, stride)
-        cdef Py_ssize_t area = classes * batch.pitch
         cdef bint diagonal = extra == DIAGONAL or extra == TAMED
-        cdef double* point = arena.zeros(area)
-        cdef double* sums = arena.zeros(3 * area if diagonal else area)
+        cdef Py_ssize_t lines = classes * (3 if diagonal else 1)
         cdef Gram gram = Gram(self, classes) if extra == HESSIAN else None
         cdef vec value = splat(0)
-        spread(&batch, theta, point)
+        cdef double* point
+        cdef double* sums
+        if self.scattered:  # wide parameters are dear to copy, and these blocks need no padding
+            batch.pitch, point, sums = batch.terms, <double*>theta - HEAD, out + 1 - HEAD
+            # A fresh page that is read before it is written faults twice, and halts other threads.
+            memset(out + 1, 0, lines * batch.terms * sizeof(double))
+        else:
+            point, sums = arena.zeros(classes * batch.pitch), arena.zeros(lines * batch.pitch)
+            spread(&batch, theta, point)
+        cdef Py_ssize_t area = classes * batch.pitch
         # Dense scores are free, since they only wait for rows that the gradient needs too.
         batch.level = batch.blocks.format >= SPARSE_ROWS and is_level(&batch, theta)
         with nogil:
@@ -356,7 +366,8 @@ cdef class Rows:
                 elif extra == HESSIAN:
                     gram.add(&batch, &tile)
             out[0] = total(value)
-            unpad(&batch, sums, classes * (3 if diagonal else 1), out + 1)
+            if not self.scattered:
+                unpad(&batch, sums, lines, out + 1)
             if extra == HESSIAN:
                 gram.write(out + 1 + classes * batch.terms)
         return 0
