@@ -46,8 +46,12 @@ cdef struct Lines:
 
 
 cdef inline bint is_near(const Columns* block, Py_ssize_t rows) noexcept nogil:
-    """Whether L1 holds two tiles of so many rows."""
-    return block.format == DENSE_ROWS and rows * block.pitch * (4 if block.single else 8) <= NEAR
+    """Whether to fetch the next tile on to L1: if that holds two, or the tile is the least one.
+
+    Long rows do not stay there, but it repeats those of their prefetches that were dropped.
+    """
+    cdef Py_ssize_t size = rows * block.pitch * (4 if block.single else 8)
+    return block.format == DENSE_ROWS and (size <= NEAR or rows <= 4)
 
 
 cdef inline Py_ssize_t place_of(
