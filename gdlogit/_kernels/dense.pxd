@@ -78,6 +78,10 @@ cdef inline void look_ahead(const real* _, const Lines* lines, Py_ssize_t j) noe
     cdef int span = 64 // sizeof(real), k
     if lines.kind.product == SCORES:
         prefetch_half(<const real*>lines.coming, lines, j)
+        # A vector takes a whole cache line of each column, which is faster than L1 fills itself.
+        if not lines.kind.by_rows and lines.kind.abreast == 1 and span == LANES:
+            for k in range(lines.count):
+                prefetch_near(<const real*>lines.start[k] + j + 8 * span)
     if not lines.last:
         return
     prefetch_half(<const real*>lines.coming + lines.half, lines, j)
