@@ -22,7 +22,8 @@ class Sketch:
 
     def __init__(self, block: Dense, n_threads: int | None) -> None:
         self.n_rows, self.n_threads, spans = block.n_rows, n_threads, -(-block.n_rows // SPAN)
-        words = np.empty((block.width, spans, SPAN // 2), np.uint32)
+        words = _on_cache_line(block.width * spans * SPAN // 2, np.uint32)
+        words = words.reshape(block.width, spans, SPAN // 2)
         tops = np.empty((block.width, spans))
         pack = partial(core.pack_sketch, block.native, words, tops)
         reduce_chunks(pack, _chunks(spans, 1 + 4000 // block.width), lambda *_: None, n_threads)
@@ -31,10 +32,10 @@ class Sketch:
         scales = tops / self.unit[:, None] / (32767 * 2.0**16)
         self.native = core.Sketch(words, scales.astype(np.float32))
 
-    def by_row(self, values: Floats) -> Array:
+    def by_row(self, values: Floats | float) -> Array:
         """In the kernels' type and length."""
-        padded = np.zeros(-(-self.n_rows // SPAN) * SPAN, np.float32)
-        padded[: self.n_rows] = values
+        padded = _on_cache_line(-(-self.n_rows // SPAN) * SPAN, np.float32)
+        padded[: self.n_rows], padded[self.n_rows :] = values, 0
         return padded
 
     def project(self, columns: Indices, u: Array) -> Floats:
@@ -51,6 +52,12 @@ class Sketch:
 
         chunks = _chunks(len(columns), TEAM * (1 + 500_000 // len(by_row)))
         return np.hstack(reduce_chunks(some, chunks, operator.add, self.n_threads))
+
+
+def _on_cache_line(size: int, dtype: type[np.uint32 | np.float32]) -> Array:
+    """NumPy's arrays begin inside one, so that each of the kernels' vectors would straddle two."""
+    spare = np.empty(size + 16, dtype)
+    return spare[-spare.ctypes.data % 64 // 4 :][:size]
 
 
 def _chunks(count: int, size: int) -> list[tuple[int, int]]:

@@ -111,7 +111,7 @@ class _Quadratic:
         self.table = np.array(
             [self.mean, self.slope, self.ridge, self.lasso, self.curvature, *cross]
         )
-        self.x, self.u = self.start.copy(), np.zeros_like(self.h)
+        self.x, self.u = self.start.copy(), at.sketch.by_row(0)
 
     def penalty(self, x: Floats) -> float:
         return float((self.lasso * np.abs(x) + self.ridge * x * x / 2).sum())
@@ -152,4 +152,4 @@ class _Quadratic:
         x = self.x + np.einsum("a,aj", shares, xs[1:] - self.x)
         u = self.u + np.einsum("a,ai", shares.astype(np.float32), us - self.u)
         if self.value(x, u) < self.value(self.x, self.u):
-            self.x, self.u = x, u
+            self.x, self.u[:] = x, u
