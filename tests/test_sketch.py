@@ -30,7 +30,7 @@ def sketch(core, X):
 
 @pytest.mark.parametrize("order", "CF")
 @pytest.mark.parametrize("dtype", ["f4", "f8"])
-@pytest.mark.parametrize("shape", [(1, 1), (129, 63), (256, 64), (257, 65), (700, 130)])
+@pytest.mark.parametrize("shape", [(1, 1), (129, 127), (256, 128), (257, 129), (700, 260)])
 def test_each_value_is_rounded_to_the_nearest_step_of_its_span(core, order, dtype, shape):
     rng = np.random.default_rng(0)
     X, centre = np.array(rng.standard_cauchy(shape), dtype, order=order), rng.random(shape[1])

@@ -8,7 +8,7 @@ from libc.stdint cimport uint32_t
 cdef enum:
     SPAN = 256
     HALF = SPAN // 2
-    PANEL = 64  # columns that are copied together
+    PANEL = HALF  # columns that are copied together
     PACKED = PANEL + 16  # words in a row of them: an odd number of cache lines
 
 
@@ -24,42 +24,43 @@ cdef inline uint32_t as_word(double low, double high) noexcept nogil:
     return in_16_bits(low) | in_16_bits(high) << 16
 
 
-cdef inline void largest_sizes(const double* values, double* tops) noexcept nogil:
-    """Of the columns, in SPAN rows of PANEL values."""
+cdef inline void largest_sizes(
+    const double* values, double* tops, const uint32_t* words, Py_ssize_t spans
+) noexcept nogil:
+    """Of the columns, in SPAN rows of PANEL values, while prefetching the words to fill."""
     cdef Py_ssize_t i, v
     cdef vec size
     memset(tops, 0, PANEL * sizeof(double))
     for i in range(SPAN):
+        for v in range(4):
+            prefetch(words + i // 2 * spans * HALF + i % 2 * 64 + v * 16)
         for v in range(PANEL // LANES):
             size = magnitude(load(values + i * PANEL + v * LANES))
             store(tops + v * LANES, at_least(size, load(tops + v * LANES)))
 
 
 cdef void pack_panel(
-    const double* values, Columns coming, Py_ssize_t row, Py_ssize_t width,
+    const double* values, uint32_t* packed, Columns coming, Py_ssize_t row, Py_ssize_t width,
     uint32_t* words, double* tops, Py_ssize_t spans,
 ) noexcept nogil:
     """Pack one span of `width` columns, while prefetching the coming panel from this row on."""
     cdef double top[PANEL]
     cdef double inverse[PANEL]
-    cdef uint32_t packed[HALF * PACKED]
-    cdef Py_ssize_t i, j, quarter
-    largest_sizes(values, top)
+    cdef Py_ssize_t i, j
+    largest_sizes(values, top, words, spans)
     for j in range(PANEL):
         inverse[j] = 32767 / fmax(top[j], 1e-300)
     for i in range(HALF):
-        for j in range(4):
-            prefetch(words + i // 2 * spans * HALF + i % 2 * 64 + j * 16)
+        prefetch_row(&coming, row + i)
         for j in range(PANEL):
             packed[i * PACKED + j] = as_word(
                 values[i * PANEL + j] * inverse[j], values[(i + HALF) * PANEL + j] * inverse[j]
             )
     for j in range(width):
         tops[j * spans] = top[j]
-        for quarter in range(4):
-            prefetch_row(&coming, row + 4 * j + quarter)
-            for i in range(quarter * HALF // 4, (quarter + 1) * HALF // 4):
-                words[j * spans * HALF + i] = packed[i * PACKED + j]
+        prefetch_row(&coming, row + HALF + j)
+        for i in range(HALF):
+            words[j * spans * HALF + i] = packed[i * PACKED + j]
 
 
 cdef inline void prefetch_row(const Columns* block, Py_ssize_t row) noexcept nogil:
@@ -93,6 +94,7 @@ def pack_sketch(
     require(0 <= start <= stop <= spans == words.shape[1] == tops.shape[1], "no such spans")
     cdef Arena arena = Arena()
     cdef double* values = arena.zeros(SPAN * PANEL)
+    cdef uint32_t* packed = <uint32_t*>arena.zeros(HALF * PACKED // 2)
     cdef Py_ssize_t span, panel, count, j
     cdef Columns some
     with nogil:
@@ -111,8 +113,8 @@ def pack_sketch(
                 some = dense_columns(block.columns, j, PANEL)
                 unpack(&some, span * SPAN, count, values, PANEL)
                 pack_panel(
-                    values, dense_columns(block.columns, j + some.width, PANEL), span * SPAN,
-                    some.width, &words[j, span, 0], &tops[j, span], spans,
+                    values, packed, dense_columns(block.columns, j + some.width, PANEL),
+                    span * SPAN, some.width, &words[j, span, 0], &tops[j, span], spans,
                 )
 
 
