@@ -40,11 +40,10 @@ cdef class Cholesky:
         return np.frombuffer(self.is_weak[:self.size], np.bool_)
 
     cdef int allocate(self, Py_ssize_t n) except -1:
-        cdef Arena arena = Arena()
-        self.U = arena.zeros((n + 3) * gram_pitch(n) + 2 * n)
-        self.arena, self.size, self.pitch = arena, n, gram_pitch(n)
-        self.inverse = self.U + (n + 3) * self.pitch
-        self.is_weak = <unsigned char*>(self.inverse + n)
+        self.arena, self.size, self.pitch = Arena(), n, gram_pitch(n)
+        self.U = self.arena.zeros((n + 3) * self.pitch)
+        self.inverse = self.arena.zeros(n)
+        self.is_weak = <unsigned char*>self.arena.zeros((n + 7) // 8)
         return 0
 
     cdef int factorize(
