@@ -37,7 +37,7 @@ class Units:
     def theta(self, params: Floats) -> Floats:
         theta = np.zeros(self.shape)
         self.reported(theta)[...] = params
-        theta[:, 0] += (theta[:, 1:] * self.centre).sum(axis=1)
+        core.uncentre(theta, -self.centre)
         return theta
 
     def gradient(self, gradient: Floats) -> Floats:
