@@ -22,6 +22,7 @@ def descend_coordinates(
 class Block: ...
 
 class DenseBlock(Block):
+    spills: bool
     def __init__(self, X: Array, centre: Floats) -> None: ...
 
 class CodesBlock(Block):

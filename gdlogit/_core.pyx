@@ -14,8 +14,8 @@ from gdlogit._kernels.links cimport (
     CLOGLOG, CROSS_ENTROPY, FLAT, LOGIT, PROBIT, Link, Loss, Terms, weighted,
 )
 from gdlogit._kernels.simd cimport (
-    LANES, add_to, at_least, at_most, choose, cpu_level, lane, load, load_doubles, magnitude,
-    padded, positive, prefetch, splat, store, total, vec, vectors,
+    LANES, add_to, at_least, at_most, choose, cpu_level, has_slow_l3, lane, load, load_doubles,
+    magnitude, padded, positive, prefetch, splat, store, total, vec, vectors,
 )
 from gdlogit._kernels.softmax cimport softmax
 from gdlogit._kernels.tile cimport GRADIENT, SCORES, SQUARES
@@ -212,6 +212,26 @@ cdef inline vec fused_tile(
     cdef vec loss = link_tile(batch, tile)
     add_sums(batch, tile, batch.z, gradient)
     return loss
+
+
+cdef inline vec fused_row(
+    const Batch* batch, Py_ssize_t i, const double* theta, double* gradient
+) noexcept nogil:
+    """The same for a leg's row i, in registers, since the next row's score must wait for it.
+
+    Every lane holds this row, so the padding before the intercept gets its gradient too.
+    """
+    cdef const double* x = <const double*>batch.blocks.values + i * batch.blocks.pitch
+    cdef Py_ssize_t v, length = vectors(batch.blocks.width)
+    cdef vec sums = splat(0), w = splat(batch.weight[i] if batch.weight else 1)
+    for v in reversed(range(length)):  # as the update delivers them
+        sums = sums + load(x + v * LANES) * load(theta + (v + 1) * LANES)
+    cdef double z = total(sums) + (theta[HEAD] + (batch.offset[i] if batch.offset else 0))
+    cdef Terms t = weighted(batch.link, batch.loss, splat(z), splat(batch.label[i]), w)
+    store(gradient, t.slope)
+    for v in reversed(range(length)):
+        store(gradient + (v + 1) * LANES, t.slope * load(x + v * LANES))
+    return t.loss * (1.0 / LANES)
 
 
 cdef inline bint advance(
@@ -607,7 +627,10 @@ cdef class Descent:
         with nogil:
             relay.take_baton()
             while relay.next_leg(leg):
-                self.run_leg(leg, batch_size, mean_weight, even)
+                if batch_size == 1 and leg.is_plain():
+                    self.run_rows(leg, 1 / mean_weight)
+                else:
+                    self.run_leg(leg, batch_size, mean_weight, even)
             relay.drop_baton()
 
     def collect(self):
@@ -617,6 +640,13 @@ cdef class Descent:
         cdef double loss = total(load(s.loss_sum))
         memset(s.theta_sum, 0, (2 * self.area + LANES) * sizeof(double))
         return *sums, loss
+
+    cdef void run_rows(self, Leg leg, double share) noexcept nogil:
+        cdef State* s = &self.state
+        cdef Py_ssize_t i
+        for i in range(leg.count):
+            add_to(s.loss_sum, fused_row(&leg.batch, i, s.theta, s.gradient))
+            self.update(share, self.rate)
 
     cdef void run_leg(
         self, Leg leg, Py_ssize_t batch_size, double mean_weight, bint even

@@ -1,6 +1,7 @@
 """Gradient descent: its exact steps, its record, where it gets to, and what it says otherwise."""
 
 import inspect
+import itertools
 from pathlib import Path
 
 import numpy as np
@@ -96,6 +97,36 @@ def test_each_step_is_the_documented_one(problem, step, scale, batch_size):
 def test_the_layout_does_not_change_the_steps(layout, batch_size):
     result = run(10, {"learning_rate": 0.5, "batch_size": batch_size}, layout(X))
     close(result.history.params, textbook(np.zeros(4), 10, 0.5, scale=True))
+
+
+@pytest.mark.parametrize("link", LINKS)
+@pytest.mark.parametrize("width", [1, 7, 8, 9, 21])
+@pytest.mark.parametrize("layout", [np.asarray, np.float32, sparse.csr_array])
+def test_one_row_steps_are_the_textbook_ones_in_some_order(link, width, layout):
+    rng = np.random.default_rng(width)
+    X, y = rng.integers(-8, 8, (4, width)) / 8 + 1, np.array([0, 1, 1, 0])
+    A, w, offset = np.c_[np.ones(4), X], np.array([0.5, 1, 2, 0.5]), rng.normal(size=4)
+
+    def epoch(order):
+        params = np.zeros(width + 1)
+        for i in order:
+            slope = tail(link, A[[i]] @ params + offset[i], y[i])[1]
+            params = params - 0.05 * (w[i] * slope * A[i] + np.r_[0, params[1:]] / (2 * 4))
+        return params
+
+    settings = {"learning_rate": 0.05, "batch_size": 1, "scale": False}
+    result = run(1, settings, layout(X), y, link=link, weights=w, offset=offset, C=2)
+    candidates = map(epoch, itertools.permutations(range(4)))
+    close(result.params, min(candidates, key=lambda params: np.abs(params - result.params).max()))
+
+
+@each("problem", PROBLEMS)
+@each("step", STEPS)
+def test_one_row_steps_do_not_depend_on_the_layout(problem, step):
+    settings = dict(step, learning_rate=0.01, batch_size=1)
+    a, b = (run(2, settings, form, random_state=0, **problem) for form in (X, sparse.csr_array(X)))
+    close(a.history.params, b.history.params)
+    close(a.history.loss, b.history.loss)
 
 
 def test_the_multinomial_step():

@@ -34,7 +34,7 @@ class Dense:
     def tile_size(self) -> int:
         if self.X.strides[0] == self.X.itemsize:
             # Short stretches of a column waste the memory's speed, but a tile should stay cached.
-            return (4096 if self.width <= 1000 else 2048) // self.X.itemsize
+            return (2048 if self.width > 1000 or self.native.spills else 4096) // self.X.itemsize
         rows = max(13_000 // (max(self.width, 1) * self.X.itemsize), 4)  # a tile stays in L1
         return min(1 << rows.bit_length() - 1, 128)
 

@@ -39,12 +39,17 @@ cdef class DenseBlock(Block):
         else:
             require(down == size, "the rows or the columns of X must be contiguous")
             self.columns.format, self.columns.pitch = DENSE_COLUMNS, across // size
+        self.columns.spills = self.columns.width > 150 and has_slow_l3()
         self.arena, self.arrays = Arena(), X
         cdef double* copy = self.arena.zeros(padded(centre.shape[0]))
         for j in range(centre.shape[0]):
             copy[j] = centre[j]
             self.columns.centred |= centre[j] != 0
         self.columns.centre = copy
+
+    @property
+    def spills(self):
+        return self.columns.spills
 
 
 cdef class CodesBlock(Block):

@@ -8,7 +8,8 @@ Several classes go abreast, so that each value loaded serves them all.
 
 Memory is the bottleneck and must never idle: while computing the scores we prefetch the first
 half of a tile's worth of lines, and while computing the gradient the second half. Columns are
-fetched only a little ahead of their turn, since a wide tile of them is more than L2 holds.
+fetched only a little ahead of their turn, since a wide tile of them is more than L2 holds. For the
+same reason the gradient takes them backwards, beginning with those that are still there.
 """
 
 from libc.float cimport DBL_MAX
@@ -174,9 +175,9 @@ cdef inline void add_multiples(
 
 cdef inline void multiply_lines(
     const real* X, const Columns* block, const Tile* tile, Classes classes, Kind kind,
-    Py_ssize_t first, int count, double* by_row, double* by_column,
+    Py_ssize_t turn, Py_ssize_t first, int count, double* by_row, double* by_column,
 ) noexcept nogil:
-    """The lines from `first` on, while prefetching their share of what comes next."""
+    """The lines from `first` on, after `turn` others, while prefetching their share."""
     cdef Lines lines
     cdef double centres[8]  # a local copy stays in registers
     cdef Py_ssize_t pitch = block.pitch, middle, column
@@ -198,9 +199,12 @@ cdef inline void multiply_lines(
         lines.next = X + (first + tile.count) * pitch if is_near(block, tile.count) else NULL
     elif count == 1:
         lines.coming, lines.half = X + tile.ahead + first * pitch, tile.count >> 1
+    elif block.spills:  # anything more would push out columns that the gradient still needs
+        lines.coming = X + (first + count * (kind.product == SCORES)) * pitch
+        lines.half = count // 2 * pitch
     else:
         middle = block.width >> 1
-        column = middle + (first >> 1) + min(middle, <Py_ssize_t>LEAD)
+        column = middle + (turn >> 1) + min(middle, <Py_ssize_t>LEAD)
         lines.coming = X + place_of(block, tile, column)
         lines.half = place_of(block, tile, column + middle) - place_of(block, tile, column)
 
@@ -219,15 +223,17 @@ cdef inline void multiply_tile(
     double* by_row, double* by_column,
 ) noexcept nogil:
     cdef int group = 4 if kind.by_rows or kind.abreast > 1 else 8
-    cdef Py_ssize_t n = tile.count if kind.by_rows else block.width, i = 0
+    cdef Py_ssize_t n = tile.count if kind.by_rows else block.width, i = 0, first
+    cdef bint backwards = not kind.by_rows and kind.product != SCORES
     while i + group <= n:
-        multiply_lines(X, &block, &tile, classes, kind, i, group, by_row, by_column)
+        first = n - n % group - group - i if backwards else i
+        multiply_lines(X, &block, &tile, classes, kind, i, first, group, by_row, by_column)
         i += group
     if group > 4 and i + 4 <= n:
-        multiply_lines(X, &block, &tile, classes, kind, i, 4, by_row, by_column)
+        multiply_lines(X, &block, &tile, classes, kind, i, i, 4, by_row, by_column)
         i += 4
     while i < n:
-        multiply_lines(X, &block, &tile, classes, kind, i, 1, by_row, by_column)
+        multiply_lines(X, &block, &tile, classes, kind, i, i, 1, by_row, by_column)
         i += 1
 
 

@@ -39,6 +39,11 @@ cdef class Leg:
         batch.failures = self.arena.zeros(self.size) if batch.failures else NULL
         batch.offset = self.arena.zeros(self.size) if batch.offset else NULL
 
+    cdef bint is_plain(self) noexcept nogil:
+        """Whether each row is one run of values, with one outcome of two."""
+        cdef bint dense = self.batch.n_blocks == 1 and self.batch.blocks.format == DENSE_ROWS
+        return dense and self.batch.classes == 1 and not self.batch.failures
+
     cdef void gather(self, Py_ssize_t start) noexcept nogil:
         cdef const Batch* whole = &self.rows.batch
         cdef const Columns* copy

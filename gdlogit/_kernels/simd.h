@@ -152,3 +152,12 @@ static inline int cpu_level(void) {
     return 0;
 #endif
 }
+
+static inline int has_slow_l3(void) {
+#if defined(__GNUC__) && defined(__x86_64__)
+    __builtin_cpu_init();
+    return __builtin_cpu_is("intel") != 0;
+#else
+    return 0;
+#endif
+}

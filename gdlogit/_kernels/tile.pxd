@@ -14,6 +14,7 @@ cdef struct Columns:
     bint single  # float32 values
     bint long_index  # int64 indices
     bint centred  # whether any centre is not 0
+    bint spills  # dense columns: a tile outgrows L2, and L3 is slow
     Py_ssize_t width
     const void* values
     Py_ssize_t pitch  # dense: values from one line to the next; sparse columns: rows in a band

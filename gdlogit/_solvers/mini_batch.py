@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 STRETCH = 20_000_000  # values of X, or of parameters updated
 CACHED = 2_000_000  # values of X, below which one thread has no wait for memory to share
-LEG = 60_000  # values of X, which a thread can hold in its own cache
+LEG = 30_000  # values of X, which a thread can hold in its own cache
 
 
 class MiniBatch(FirstOrder):
