@@ -10,6 +10,7 @@ from gdlogit._data.source import HESSIAN
 from gdlogit._family import Loss
 from gdlogit._objective import Objective, Point
 from gdlogit._runtime.dispatch import core
+from gdlogit._solvers.diagonal import penalty_bound
 from gdlogit._types import Flags, Floats
 
 MOST_PARAMETERS = 4096  # beyond this no Hessian is formed, and so rank is not checked
@@ -71,6 +72,15 @@ class Hessian:
         """
         objective = self.objective
         return objective.steepness * objective.source.reach(self.anchor.theta, move, objective.loss)
+
+    def ridge_bound(self, point: Point) -> float:
+        """The penalty's bound on the gap. The rows' curvature falls about as their loss does."""
+        if not (self.sound and self.basis is None and self.objective.is_smooth_binary()):
+            return math.inf
+        mean = self.upper[:1] / self.upper[0, 0] * self.objective.intercept
+        mean[0, 0] = 0
+        share = min(point.loss / max(self.anchor.loss, 1e-300), 1)
+        return penalty_bound(self.objective, point, mean, share * self.total())
 
     def is_doubtful(self) -> bool:
         """Whether some columns are all but alike in it, as one huge row makes them."""

@@ -82,16 +82,20 @@ class Ladder:
         self.on_rung = 0
         self.renew(point)
 
+    def iterations_for(self, factor: float) -> float:
+        """To shrink the gap by this factor, at the recent rate."""
+        gaps, window = self.gaps, max(2, (len(self.gaps) - 1) // 2)
+        if len(gaps) <= window or not gaps[-1] > 0:
+            return math.inf
+        return window * math.log(factor) / math.log(max(gaps[-1 - window] / gaps[-1], 1.001))
+
     def review(self, point: Point, target: float) -> None:
         """Buy a new metric if the iterations that it should save would pay for it."""
         spent, gap, metric = len(self.gaps) - 1, self.gaps[-1], self.metric
         self.on_rung += 1
         if spent < 2 or not 0 < target < gap < math.inf:
             return
-        window = max(2, spent // 2)
-        rate = math.log(max(self.gaps[-1 - window] / gap, 1.001)) / window
-        remaining = math.log(gap / target) / rate
-        own = self.price(self.stride)
+        remaining, own = self.iterations_for(gap / target), self.price(self.stride)
         if isinstance(metric, Diagonal):
             own = metric.cost / self.iteration_cost
         better = self.climbing_price()

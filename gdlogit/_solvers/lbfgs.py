@@ -114,8 +114,7 @@ class LBFGS(CertifiedMethod):
         drift = 0 if model.anchor is point else model.distrust(point.theta - model.anchor.theta)
         self.heirloom = model if drift <= 0.3 and model.sound and model.basis is None else None
         if not drift <= 1 or (not model.sound and model.anchor is not point):
-            self.ladder.renew(point)
-            return None
+            return self.judge_when_stale(model, point)
         step, gap = model.newton_step(point)
         slack = model.stride * math.exp(drift)
         if gap * slack > max(target, FLAT):
@@ -133,6 +132,16 @@ class LBFGS(CertifiedMethod):
         if self.is_stuck(point):
             return StopReason.STALLED
         return self.suspect(point) if gap * slack <= FLAT else None
+
+    def judge_when_stale(self, model: Hessian, point: Point) -> StopReason | None:
+        """A few more steps may let a ridge give the proof, for less than a fresh Hessian."""
+        bound, ladder = model.ridge_bound(point) / 2, self.ladder
+        if bound <= self.target(point):
+            return self.refine(point, bound)
+        steps = 1 + ladder.iterations_for(bound / self.target(point))
+        if not 1.5 * steps < ladder.price(model.stride):
+            ladder.renew(point)
+        return None
 
     def judge_by_penalty(self, model: Diagonal, point: Point, gap: float) -> StopReason | None:
         objective, target, count = self.objective, self.target(point), len(self.values)
