@@ -1,9 +1,12 @@
 """The 16-bit sketch: its kernels against NumPy, and the fits that it guides against the optimum."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from oracle import LINKS, Problem, assert_optimal, data, draw, tail
+from scipy import special
 
 import gdlogit
 
@@ -58,14 +61,14 @@ def test_projections(core):
 
 
 @pytest.mark.parametrize("count", range(1, 10))
-def test_a_sweep_takes_one_column_after_another(core, count):
+def test_a_sweep_goes_four_times_round_each_team_of_four(core, count):
     rng = np.random.default_rng(count)
     native, X = sketch(core, rng.standard_normal((512, count)).cumsum(axis=1) + 1)
     h, slope = rng.random(512).astype(np.float32), 300 * rng.standard_normal(count)
     mean, ones = h @ X / h.sum(), np.ones(count)
     H, x, expected, u = (X - mean).T * h @ (X - mean), 0 * ones, 0 * ones, 0 * h
-    for j in range(count):
-        pull = -slope[j] - H[j] @ expected
+    for j in [j for first in range(0, count, 4) for j in 4 * [*range(count)][first : first + 4]]:
+        pull = H[j, j] * expected[j] - slope[j] - H[j] @ expected
         expected[j] = np.sign(pull) * max(abs(pull) - 30, 0) / (H[j, j] + 1)
     native.sweep(np.arange(count), np.array([mean, slope, ones, 30 * ones, *in_teams(H)]), h, u, x)
     assert_allclose(x, expected, atol=1e-5)
@@ -146,12 +149,38 @@ def with_outliers(X):
         (with_outliers, {}),
     ],
 )
-def test_a_sketched_fit_is_the_optimum(change, options):
+@pytest.mark.parametrize("head_start", [True, False])
+def test_a_sketched_fit_is_the_optimum(change, options, head_start):
     X, y = data((N, P))
     X, options = change(X), {"C": 0.07, "l1_ratio": 1.0} | options
-    result = gdlogit.fit(X, y, **options)
+    init = None if head_start else np.zeros(P + options.get("intercept", True))
+    result = gdlogit.fit(X, y, init=init, **options)
     assert SKETCHED in str(result.summary())
     assert_optimal(result, X.astype(float), y, **options)
+
+
+def test_a_head_start_saves_the_first_pass():
+    X, y = data((N, P))
+    fit = partial(gdlogit.fit, X, y, C=0.07, l1_ratio=1)
+    assert fit().n_passes <= fit(init=np.r_[special.logit(y.mean()), np.zeros(P)]).n_passes - 1
+
+
+@pytest.mark.parametrize("value", [np.nan, np.inf])
+@pytest.mark.parametrize("row", [1, N // 30])
+def test_a_head_start_hides_no_bad_value(value, row):
+    X, y = data((N, P))
+    X[row, 77] = value
+    with pytest.raises(ValueError, match=f"row {row}.*column 77"):
+        gdlogit.fit(X, y, C=0.07, l1_ratio=1)
+
+
+@pytest.mark.parametrize("size", [1e6, 1e100])
+def test_huge_rows_of_no_weight_spoil_the_sketch_but_not_the_fit(size):
+    X, y = data((N, P))
+    kept = np.arange(N) % 100 > 0
+    X[~kept] *= size
+    result = gdlogit.fit(X, y, C=0.07, l1_ratio=1, weights=kept)
+    assert_optimal(result, X[kept], y[kept], C=0.07, l1_ratio=1)
 
 
 def test_a_common_factor_that_stalls_the_sweeps_still_ends_at_the_optimum():

@@ -14,6 +14,7 @@ cdef extern from "singles.h" nogil:
 
 cdef enum:
     TEAM = 4  # columns that share one trip through the rows' vectors, which overflow L1
+    ROUNDS = 4  # through a team's columns, on each trip
 
 cdef struct Team:
     const uint32_t* words[TEAM]
@@ -158,7 +159,7 @@ cdef class Sketch:
         self, const Py_ssize_t[::1] columns not None, const double[:, ::1] model not None,
         const float[::1] h not None, float[::1] u not None, double[::1] x not None,
     ):
-        """Minimise along each column in turn, and return the steepest slope met, over its lasso.
+        """Descend along each team in turn, and return the steepest slope met, over its lasso.
 
         The rows of `model` are each column's mean, slope, ridge and lasso, and its centred second
         moments. `u` is the change that x has made in the rows' residuals, whose curvatures are h.
@@ -184,18 +185,31 @@ cdef class Sketch:
 cdef inline double move_team(
     const double[:, ::1] model, Py_ssize_t first, const double* dots, double[::1] x, Moves* moves
 ) noexcept nogil:
-    """The moves in a team reach its later columns through their moments, and not through u."""
-    cdef double steepest = 0, shift = 0, curvature, target, move
-    cdef Py_ssize_t k, j, lag
-    memset(moves.factor, 0, sizeof(moves.factor))
-    for k in range(min(<Py_ssize_t>TEAM, x.shape[0] - first)):
+    """A team's moves reach each other through their moments, and not through u.
+
+    That makes further rounds all but free, and they settle neighbours that are correlated.
+    """
+    cdef Py_ssize_t count = min(<Py_ssize_t>TEAM, x.shape[0] - first), k, m, j, _
+    cdef double steepest = 0, shift = 0, target
+    cdef double start[TEAM]
+    cdef double move[TEAM]
+    for k in range(TEAM):
+        start[k], move[k] = x[first + k] if k < count else 0, 0
+    for _ in range(ROUNDS):
+        for k in range(count):
+            j = first + k
+            target = model[4, j] * start[k] - model[1, j] - dots[k]
+            for m in range(count):
+                if m != k:
+                    target -= model[4 + max(k, m) - min(k, m), first + max(k, m)] * move[m]
+            target = copysign(fmax(fabs(target) - model[3, j], 0), target)
+            x[j] = target / (model[4, j] + model[2, j])
+            move[k] = x[j] - start[k]
+    for k in range(TEAM):
+        moves.factor[k] = <float>move[k]
+    for k in range(count):
         j = first + k
-        curvature, target = model[4, j] + model[2, j], model[4, j] * x[j] - model[1, j] - dots[k]
-        for lag in range(1, k + 1):
-            target -= model[4 + lag, j] * moves.factor[k - lag]
-        target = copysign(fmax(fabs(target) - model[3, j], 0), target) / curvature
-        move, x[j] = target - x[j], target
-        moves.factor[k], shift = <float>move, shift + move * model[0, j]
-        steepest = fmax(steepest, fabs(move) * curvature / model[3, j])
+        shift += move[k] * model[0, j]
+        steepest = fmax(steepest, fabs(move[k]) * (model[4, j] + model[2, j]) / model[3, j])
     moves.shift = <float>shift
     return steepest

@@ -50,7 +50,9 @@ def first_point(method: Method, init: Floats | None = None) -> Point:
     if not objective.convex:  # the likelihood's optimum lies in the basin that people mean
         goal = replace(method.goal, tol=DEFAULT_TOL, rough=1e-4)
         return method.begin(solve(objective.with_loss(Loss.CROSS_ENTROPY), goal).point.theta)
-    if isinstance(method, WorkingSet | Sketched) or hessian_cost(objective) < CHEAP:
+    if isinstance(method, Sketched):
+        return method.head_start(null)
+    if isinstance(method, WorkingSet) or hessian_cost(objective) < CHEAP:
         return method.set_out(null)
     theta = (fit_row_space if has_few_rows(objective) else fit_samples)(objective, null)
     point = method.begin(theta)

@@ -55,15 +55,37 @@ class Sketched(Method):
             )
             self.fallback.inherit(previous.fallback)
 
+    def head_start(self, null: Floats) -> Point:
+        """If many columns will surely enter, the sketch gives the first gradient too."""
+        loss, r, _ = self.source.rows.row_terms(self.scores(null))
+        if not self.chance_entries(r) > FEW:
+            return self.begin(null)
+        self.sketch = sketch = self.make_sketch()
+        slopes = sketch.project(np.arange(len(sketch.unit)), sketch.by_row(r)) * sketch.unit
+        guess = Point(null, loss, loss, np.append(r.sum() * self.objective.intercept, slopes)[None])
+        if guess.is_finite() and (point := self.step(guess)) and point is not guess:
+            return point
+        self.sketch, self.last, self.given_up = None, None, True
+        return self.begin(null)
+
+    def chance_entries(self, r: Floats) -> float:
+        """Where the noise in a gradient exceeds the lasso, a third of all columns enter by luck."""
+        spread = self.source.design.rows(self.source.outcome.probe_rows()).std(axis=0)[1:]
+        noise = spread * math.sqrt((r * r).sum())
+        return int(np.count_nonzero(noise > self.objective.penalty.lasso[1:])) / 3
+
+    def make_sketch(self) -> Sketch:
+        (block,) = self.source.design.blocks
+        assert isinstance(block, Dense)
+        self.source.count_pass()
+        return Sketch(block, self.source.n_threads)
+
     def assess(self, point: Point) -> StopReason | None:
         if self.sketch is None:
             reason = self.fallback.assess(point)
             if reason or self.given_up or np.count_nonzero(self.fallback.urge > 1) <= FEW:
                 return reason
-            (block,) = self.source.design.blocks
-            assert isinstance(block, Dense)
-            self.source.count_pass()
-            self.sketch = Sketch(block, self.source.n_threads)
+            self.sketch = self.make_sketch()
         if self.last is None:
             return None
         mean = np.append(0, self.last.mean * self.sketch.unit)[None]
@@ -81,7 +103,8 @@ class Sketched(Method):
         if self.sketch is None:
             return self.fallback.step(point)
         self.name = "coordinate descent on a sketch"
-        self.last = surrogate = Surrogate(self.objective, self.sketch, point, self.scores(point))
+        z = self.scores(point.theta) if self.last is None else self.last.z
+        self.last = surrogate = Surrogate(self.objective, self.sketch, point, z)
         # The bound is about twice the excess times the penalty.
         enough = self.goal.tol * point.value / (4 * (point.value - point.loss) or point.value)
         solved = surrogate.solve(max(PRECISION * min(surrogate.excesses().max(), 1) / 2, enough))
@@ -92,9 +115,7 @@ class Sketched(Method):
             self.give_up(following)
         return following
 
-    def scores(self, point: Point) -> Floats:
-        if self.last is not None:
-            return self.last.z
-        z = np.full(self.source.design.n_rows, point.theta[0, 0])
-        z = self.source.scores(point.theta)[:, 0] if point.theta[0, 1:].any() else z
+    def scores(self, theta: Floats) -> Floats:
+        z = np.full(self.source.design.n_rows, theta[0, 0])
+        z = self.source.scores(theta)[:, 0] if theta[0, 1:].any() else z
         return z if self.source.offset is None else z + self.source.offset
