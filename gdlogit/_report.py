@@ -60,7 +60,8 @@ def _fit_facts(result: Result) -> list[tuple[str, str]]:
         scale += ", chosen by cross-validation" * (result.path is not None)
         facts.append(("Penalty", f"C={account.C:g}, l1_ratio={account.l1_ratio:g}{scale}"))
     ending = "converged" if result.converged else f"NOT converged ({result.stop_reason})"
-    facts.append(("Solver", f"{account.solver}, {ending} after {result.n_iter:,} iterations"))
+    steps = f"{result.n_iter:,} iteration{'s' * (result.n_iter != 1)}"
+    facts.append(("Solver", f"{account.solver}, {ending} after {steps}"))
     if account.penalised or account.loss == "squared":
         facts.append(("Objective", f"{result.objective:.8g}"))
     likelihood = f"{result.loglik:.8g}"

@@ -443,3 +443,13 @@ def test_bad_settings_are_named(name, values):
     for value in values:
         with pytest.raises((TypeError, ValueError), match=name):
             GradientDescent(**{name: value})
+
+
+def test_batches_that_end_above_the_start_are_not_said_to_have_stalled():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(4000, 11))
+    y, solver = X[:, 0] > rng.logistic(size=4000), GradientDescent(batch_size=1, normalize=True)
+    with pytest.warns(ConvergenceWarning, match="above its start"):
+        result = fit(X, y, solver=solver, random_state=0)
+    assert result.stop_reason == "diverged"
+    assert result.history.loss[-2] > np.log(2)
