@@ -155,7 +155,8 @@ def test_a_sketched_fit_is_the_optimum(change, options, head_start):
     X, options = change(X), {"C": 0.07, "l1_ratio": 1.0} | options
     init = None if head_start else np.zeros(P + options.get("intercept", True))
     result = gdlogit.fit(X, y, init=init, **options)
-    assert SKETCHED in str(result.summary())
+    # Outliers cost their spans too many digits, so a working set must finish.
+    assert ("working set" if change is with_outliers else SKETCHED) in str(result.summary())
     assert_optimal(result, X.astype(float), y, **options)
 
 
@@ -187,7 +188,17 @@ def test_a_common_factor_that_stalls_the_sweeps_still_ends_at_the_optimum():
     rng = np.random.default_rng(0)
     X = rng.standard_normal((N, P)) + 10 * rng.standard_normal((N, 1))
     y = draw(X[:, 0] - X[:, 1] + X[:, 2] / 10)
-    assert_optimal(gdlogit.fit(X, y, C=0.1, l1_ratio=1), X, y, C=0.1, l1_ratio=1)
+    result = gdlogit.fit(X, y, C=0.1, l1_ratio=1)
+    assert_optimal(result, X, y, C=0.1, l1_ratio=1)
+    assert "working set" in str(result.summary())
+
+
+def test_a_solve_that_is_cut_short_near_its_aim_keeps_the_sketch(monkeypatch):
+    monkeypatch.setattr("gdlogit._solvers.surrogate.MOST_STEPS", 4)
+    X, y = data((N, P))
+    result = gdlogit.fit(X, y, C=0.07, l1_ratio=1)
+    assert_optimal(result, X, y, C=0.07, l1_ratio=1)
+    assert SKETCHED in str(result.summary())
 
 
 def test_a_path_reaches_each_optimum():

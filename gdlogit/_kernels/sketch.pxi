@@ -159,7 +159,7 @@ cdef class Sketch:
         self, const Py_ssize_t[::1] columns not None, const double[:, ::1] model not None,
         const float[::1] h not None, float[::1] u not None, double[::1] x not None,
     ):
-        """Descend along each team in turn, and return the steepest slope met, over its lasso.
+        """Descend along each team in turn, and return the largest slope removed, over its lasso.
 
         The rows of `model` are each column's mean, slope, ridge and lasso, and its centred second
         moments. `u` is the change that x has made in the rows' residuals, whose curvatures are h.

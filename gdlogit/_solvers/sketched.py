@@ -1,7 +1,8 @@
 """An L1 penalty that leaves many dense columns in use: find the steps on a sketch of X.
 
 Each iteration solves a surrogate and takes one pass over X itself, which alone decides what has
-been reached. Wherever that does not pay, a working set takes over.
+been reached. Wherever that does not pay, a working set takes over. If a few rows show that the
+sketch will be needed, its first solution is the start point.
 """
 
 from __future__ import annotations
@@ -65,7 +66,7 @@ class Sketched(Method):
         guess = Point(null, loss, loss, np.append(r.sum() * self.objective.intercept, slopes)[None])
         if guess.is_finite() and (point := self.step(guess)) and point is not guess:
             return point
-        self.sketch, self.last, self.given_up = None, None, True
+        self.give_up()
         return self.begin(null)
 
     def chance_entries(self, r: Floats) -> float:
@@ -93,26 +94,29 @@ class Sketched(Method):
         if bound <= 2 * self.goal.gap(self.objective, point, self.goal.tol):
             return StopReason.CONVERGED
         slow, self.bound = not bound < self.bound / 3, bound
-        return self.give_up(point) if slow else None
-
-    def give_up(self, point: Point) -> StopReason | None:
-        self.sketch, self.last, self.given_up = None, None, True
+        if not slow:
+            return None
+        self.give_up()
         return self.fallback.assess(point)
+
+    def give_up(self) -> None:
+        self.sketch, self.last, self.given_up = None, None, True
 
     def step(self, point: Point) -> Point | None:
         if self.sketch is None:
+            self.name = self.fallback.name
             return self.fallback.step(point)
         self.name = "coordinate descent on a sketch"
         z = self.scores(point.theta) if self.last is None else self.last.z
         self.last = surrogate = Surrogate(self.objective, self.sketch, point, z)
         # The bound is about twice the excess times the penalty.
         enough = self.goal.tol * point.value / (4 * (point.value - point.loss) or point.value)
-        solved = surrogate.solve(max(PRECISION * min(surrogate.excesses().max(), 1) / 2, enough))
+        paid = surrogate.solve(max(PRECISION * min(surrogate.excesses().max(), 1) / 2, enough))
         following = self.objective.at(surrogate.theta())
         if not (following.is_finite() and following.value <= point.value * (1 + ROUNDING)):
-            following, solved = point, False
-        if not solved:
-            self.give_up(following)
+            following, paid = point, False
+        if not paid:
+            self.give_up()
         return following
 
     def scores(self, theta: Floats) -> Floats:

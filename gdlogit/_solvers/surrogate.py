@@ -9,11 +9,12 @@ from __future__ import annotations
 
 import numpy as np
 
-from gdlogit._data.sketch import Sketch
+from gdlogit._data.sketch import TEAM, Sketch
 from gdlogit._objective import Objective, Point
+from gdlogit._runtime.dispatch import core
 from gdlogit._types import Array, Floats, Indices
 
-MOST_STEPS, MOST_SWEEPS = 16, 250  # columns with a strong common factor can need far more
+MOST_STEPS, MOST_SWEEPS = 16, 250  # a very strong common factor can need far more
 MEMORY = 3  # sweeps from which Anderson's method extrapolates
 
 
@@ -44,7 +45,11 @@ class Surrogate:
         return np.where(self.x == 0, np.abs(slope) - 1, np.abs(slope + np.sign(self.x)))
 
     def solve(self, aim: float) -> bool:
-        """By proximal Newton, each step only as exactly as the quadratic model deserves."""
+        """By proximal Newton, each step only as exactly as the quadratic model deserves.
+
+        Returns whether that paid: the aim was reached, or a long way towards it.
+        """
+        first = excess = self.excesses().max()
         for _ in range(MOST_STEPS):
             excesses = self.excesses()
             excess = max(excesses.max(), abs(self.total()) / self.h.sum())
@@ -52,11 +57,11 @@ class Surrogate:
                 return True
             inner = min(excess / 4, max(excess**2, aim))
             if self.sweeps > MOST_SWEEPS or not self.step(self.choose(excesses, excess), inner):
-                return False
+                break
             if excess**2 <= aim:  # the model holds all the way
                 return True
             self.refresh(excess)
-        return False
+        return bool(excess < first / 100)
 
     def choose(self, excesses: Floats, excess: float) -> Indices:
         """The terms in use, and the likeliest others, with those that a step may well wake."""
@@ -112,6 +117,7 @@ class _Quadratic:
             [self.mean, self.slope, self.ridge, self.lasso, self.curvature, *cross]
         )
         self.x, self.u = self.start.copy(), at.sketch.by_row(0)
+        self.shuffles = self.has_common_factor()
 
     def penalty(self, x: Floats) -> float:
         return float((self.lasso * np.abs(x) + self.ridge * x * x / 2).sum())
@@ -132,7 +138,7 @@ class _Quadratic:
         """Returns the number of sweeps."""
         xs, us = [self.x.copy()], []
         for count in range(1, most + 1):
-            if self.sketch.native.sweep(self.columns, self.table, self.h, self.u, self.x) <= aim:
+            if self.sweep(seed=most - count) <= aim:
                 return count
             xs.append(self.x.copy())
             us.append(self.u.copy())
@@ -140,6 +146,29 @@ class _Quadratic:
                 self.extrapolate(np.array(xs), np.array(us))
                 xs, us = [self.x.copy()], []
         return most + 1
+
+    def sweep(self, seed: int) -> float:
+        """A fixed order is the quicker one, except under a common factor, where it crawls."""
+        if not self.shuffles:
+            return self.sketch.native.sweep(self.columns, self.table, self.h, self.u, self.x)
+        teams, order = np.arange(len(self.x) // TEAM), np.arange(len(self.x))
+        core.shuffle(teams, seed)
+        order[: TEAM * len(teams)] = (TEAM * teams[:, None] + np.arange(TEAM)).ravel()
+        x, table = self.x[order], self.table.take(order, 1)
+        steepest = self.sketch.native.sweep(self.columns[order], table, self.h, self.u, x)
+        self.x[order] = x
+        return steepest
+
+    def has_common_factor(self) -> bool:
+        """Whether columns far apart are more correlated than chance would have them."""
+        if len(self.x) < 16 * TEAM:
+            return False
+        apart = (np.arange(16 * TEAM) * len(self.x) // (16 * TEAM)).reshape(TEAM, 16).T.ravel()
+        first, _, cross, *_ = self.sketch.moments(self.columns[apart], self.h)
+        mean, spread = self.mean[apart], np.sqrt(self.curvature[apart])
+        pairs = (cross[1::2] - first[1::2] * mean[::2]) / spread[1::2] / spread[::2]
+        chance = np.sqrt(np.square(self.h / self.weight).sum())
+        return bool(np.count_nonzero(np.abs(pairs) > 0.02 + chance) > len(pairs) / 2)
 
     def extrapolate(self, xs: Floats, us: Array) -> None:
         """Anderson's: the mix of recent sweeps whose moves cancel best, if it is any lower."""
