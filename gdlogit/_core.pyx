@@ -14,8 +14,9 @@ from gdlogit._kernels.links cimport (
     CLOGLOG, CROSS_ENTROPY, FLAT, LOGIT, PROBIT, Link, Loss, Terms, weighted,
 )
 from gdlogit._kernels.simd cimport (
-    LANES, add_to, at_least, at_most, choose, cpu_level, has_slow_l3, lane, load, load_doubles,
-    magnitude, padded, positive, prefetch, splat, store, total, vec, vectors,
+    LANES, add_to, add_totals, at_least, at_most, choose, cpu_level, is_intel, lane, load,
+    load_doubles, magnitude, padded, positive, prefetch, prefetch_near, splat, store, total, vec,
+    vectors,
 )
 from gdlogit._kernels.softmax cimport softmax
 from gdlogit._kernels.tile cimport GRADIENT, SCORES, SQUARES
@@ -84,10 +85,9 @@ cdef inline Classes classes_of(const Batch* batch) noexcept nogil:
     return Classes(batch.classes, batch.room, batch.pitch)
 
 
-cdef void score_tile(
-    const Batch* batch, const Tile* tile, double* theta, const double* offset
+cdef inline void start_scores(
+    const Batch* batch, const Tile* tile, const double* theta, const double* offset
 ) noexcept nogil:
-    """z = offset + intercept + X slopes"""
     cdef Py_ssize_t k, i
     cdef double* z
     for k in range(batch.classes):
@@ -98,6 +98,13 @@ cdef void score_tile(
                 z[i] += theta[k * batch.pitch + HEAD]
         else:
             fill(z, tile.count, theta[k * batch.pitch + HEAD])
+
+
+cdef void score_tile(
+    const Batch* batch, const Tile* tile, double* theta, const double* offset
+) noexcept nogil:
+    """z = offset + intercept + X slopes"""
+    start_scores(batch, tile, theta, offset)
     if not batch.level:
         multiply(
             batch.blocks, batch.n_blocks, tile, classes_of(batch), SCORES, batch.z, theta + LANES
@@ -212,26 +219,6 @@ cdef inline vec fused_tile(
     cdef vec loss = link_tile(batch, tile)
     add_sums(batch, tile, batch.z, gradient)
     return loss
-
-
-cdef inline vec fused_row(
-    const Batch* batch, Py_ssize_t i, const double* theta, double* gradient
-) noexcept nogil:
-    """The same for a leg's row i, in registers, since the next row's score must wait for it.
-
-    Every lane holds this row, so the padding before the intercept gets its gradient too.
-    """
-    cdef const double* x = <const double*>batch.blocks.values + i * batch.blocks.pitch
-    cdef Py_ssize_t v, length = vectors(batch.blocks.width)
-    cdef vec sums = splat(0), w = splat(batch.weight[i] if batch.weight else 1)
-    for v in reversed(range(length)):  # as the update delivers them
-        sums = sums + load(x + v * LANES) * load(theta + (v + 1) * LANES)
-    cdef double z = total(sums) + (theta[HEAD] + (batch.offset[i] if batch.offset else 0))
-    cdef Terms t = weighted(batch.link, batch.loss, splat(z), splat(batch.label[i]), w)
-    store(gradient, t.slope)
-    for v in reversed(range(length)):
-        store(gradient + (v + 1) * LANES, t.slope * load(x + v * LANES))
-    return t.loss * (1.0 / LANES)
 
 
 cdef inline bint advance(
@@ -509,6 +496,7 @@ cdef void unpad(const Batch* batch, const double* values, Py_ssize_t n, double* 
 
 include "_kernels/newton.pxi"
 include "_kernels/relay.pxi"
+include "_kernels/small.pxi"
 
 
 # The gradient-descent update, in the coordinates phi of standardised columns. The slopes are
@@ -660,7 +648,10 @@ cdef class Descent:
             tile.start, tile.count = max(start, 0), 0
             start += count
             while advance(&tile, self.rows.tile_size, min(start, leg.count), 1):
-                add_to(s.loss_sum, fused_tile(&leg.batch, &tile, s.theta, s.gradient))
+                if leg.is_plain() and is_small(&leg.batch, &tile):
+                    add_to(s.loss_sum, fused_small(&leg.batch, &tile, s.theta, s.gradient))
+                else:
+                    add_to(s.loss_sum, fused_tile(&leg.batch, &tile, s.theta, s.gradient))
             if start <= leg.count:
                 self.update(
                     1 / (count * mean_weight), self.rate * count / batch_size if even else self.rate

@@ -213,7 +213,7 @@ def test_an_epoch_steps_through_the_given_order(core, layout, classes):
     case = Case(core, layout, n=90, classes=classes, given=["weight", "offset"][: 4 - classes])
     order, ones = np.random.default_rng(0).permutation(90)[:83], np.ones_like(case.theta)
     for (size, even), leg in product(
-        [(1, False), (7, True), (40, False), (500, True)], [5, 14, 99]
+        [(1, False), (7, True), (8, False), (16, True), (40, False), (500, True)], [5, 14, 99]
     ):
         descent = core.Descent(case.rows, 0, ones, 0 * ones, 0.1 * ones, 0 * ones, False, False)
         descent.rate = 0.05

@@ -40,7 +40,7 @@ cdef class DenseBlock(Block):
             require(down == size, "the rows or the columns of X must be contiguous")
             self.columns.format, self.columns.pitch = DENSE_COLUMNS, across // size
         # At 4 KB for each column, a wider tile and its prefetches no longer fit an L2 of 1 MB.
-        self.columns.spills = self.columns.width > 150 and has_slow_l3()
+        self.columns.spills = self.columns.width > 150 and is_intel()
         self.arena, self.arrays = Arena(), X
         cdef double* copy = self.arena.zeros(padded(centre.shape[0]))
         for j in range(centre.shape[0]):

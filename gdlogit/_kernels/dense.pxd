@@ -15,8 +15,8 @@ same reason the gradient takes them backwards, beginning with those that are sti
 from libc.float cimport DBL_MAX
 
 from gdlogit._kernels.simd cimport (
-    LANES, add_totals, at_most, load, load_first, prefetch, prefetch_near, real, splat, store,
-    total, vec,
+    LANES, add_totals, at_most, is_intel, load, load_first, prefetch, prefetch_near, real, splat,
+    store, total, vec,
 )
 from gdlogit._kernels.tile cimport (
     DENSE_ROWS, SCORES, SQUARES, Classes, Columns, Product, Tile, row_at,
@@ -303,14 +303,15 @@ cdef inline void unpack_dense(
     cdef const real* row
     cdef const real* coming
     cdef const real* next
-    cdef Py_ssize_t i, j
+    cdef Py_ssize_t i, j, far
     if block.format != DENSE_ROWS:
         for j in range(block.width):
             for i in range(tile.count):
                 out[i * pitch + j] = X[j * block.pitch + row_at(&tile, i)] - block.centre[j]
     elif tile.order:  # each row is a full trip to memory, so many must be on their way
+        far = 0 if is_intel() else FAR_ROWS  # there a stop in L2 only takes a second place in line
         for i in range(tile.count):
-            coming = X + row_at(&tile, min(i + FAR_ROWS, tile.count - 1)) * block.pitch
+            coming = X + row_at(&tile, min(i + far, tile.count - 1)) * block.pitch
             next = X + row_at(&tile, min(i + NEAR_ROWS, tile.count - 1)) * block.pitch
             unpack_row(X + row_at(&tile, i) * block.pitch, &block, coming, next, out + i * pitch)
     else:

@@ -153,7 +153,7 @@ static inline int cpu_level(void) {
 #endif
 }
 
-static inline int has_slow_l3(void) {
+static inline int is_intel(void) {
 #if defined(__GNUC__) && defined(__x86_64__)
     __builtin_cpu_init();
     return __builtin_cpu_is("intel") != 0;

@@ -34,7 +34,7 @@ cdef extern from "simd.h" nogil:
     vec times_two_to(vec x, vec k)  # x * 2**k, for integers |k| < 2000
 
     int cpu_level()
-    bint has_slow_l3()  # any Intel, since a Xeon's core reads it hardly faster than memory
+    bint is_intel()  # a Xeon awaits few lines at once, and reads L3 hardly faster than memory
 
 
 cdef inline vec load_first(const real* p, Py_ssize_t n) noexcept nogil:
