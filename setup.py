@@ -1,5 +1,6 @@
 """Compile the one kernel source once for each instruction set. The rest is in pyproject.toml."""
 
+import multiprocessing
 import os
 import subprocess
 import sysconfig
@@ -72,7 +73,9 @@ class Build(build_ext):
         self.parallel = self.parallel or len(self.distribution.ext_modules)
 
 
+# A worker that is not forked would run this script again.
+WORKERS = 3 if multiprocessing.get_start_method() == "fork" else 0
 setup(
-    ext_modules=cythonize(extensions(), compiler_directives=DIRECTIVES),
+    ext_modules=cythonize(extensions(), compiler_directives=DIRECTIVES, nthreads=WORKERS),
     cmdclass={"build_ext": Build},
 )
